@@ -1,0 +1,1 @@
+"""Detectors of adversarial examples: fitting, thresholds and test-set scores."""

@@ -1,0 +1,1 @@
+"""Data sets, networks, training, attacks, and the graph that every engine works from."""

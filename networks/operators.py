@@ -1,0 +1,233 @@
+"""Linear maps on batches of flat vectors. Weights are float64; a result has its argument's type."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from networks.arrays import Float64, Floats, Ints
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def fingerprint(*arrays: Any) -> str:
+    """A hash of the arrays' types, shapes and values."""
+    state = hashlib.sha256()
+    for array in map(np.ascontiguousarray, arrays):
+        state.update(f"{array.dtype}{array.shape}".encode())
+        state.update(array.data)
+    return state.hexdigest()
+
+
+class Operator(ABC):
+    """A matrix W of shape (outputs, inputs), stored in whatever form is quickest to apply."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def forward(self, points: Floats) -> Floats:
+        """points @ W.T, for points of shape (batch, inputs)."""
+
+    @abstractmethod
+    def transpose(self, rows: Floats) -> Floats:
+        """rows @ W, for rows of shape (batch, outputs)."""
+
+    @abstractmethod
+    def to_sparse(self) -> csr_array:
+        """W itself."""
+
+    @abstractmethod
+    def _absolute(self) -> Operator: ...
+
+    @abstractmethod
+    def _arrays(self) -> tuple[Any, ...]:
+        """All that defines the map."""
+
+    def rows(self, indices: Ints) -> Float64:
+        """The chosen rows of W, dense."""
+        return np.asarray(self._sparse[indices].toarray())
+
+    @cached_property
+    def absolute(self) -> Operator:
+        """|W|, entry by entry."""
+        return self._absolute()
+
+    @cached_property
+    def digest(self) -> str:
+        return type(self).__name__ + fingerprint(self.shape, *self._arrays())
+
+    @cached_property
+    def _sparse(self) -> csr_array:
+        return self.to_sparse()
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Operator):
+    weights: Float64
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[0], self.weights.shape[1]
+
+    def forward(self, points: Floats) -> Floats:
+        return points @ self._like(points).T
+
+    def transpose(self, rows: Floats) -> Floats:
+        return rows @ self._like(rows)
+
+    def rows(self, indices: Ints) -> Float64:
+        return self.weights[indices]
+
+    def to_sparse(self) -> csr_array:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.weights)
+
+    def _absolute(self) -> Operator:
+        return Dense(np.abs(self.weights))
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return (self.weights,)
+
+    def _like(self, values: Floats) -> Floats:
+        return self._single if values.dtype == np.float32 else self.weights
+
+    @cached_property
+    def _single(self) -> Floats:
+        return self.weights.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal(Operator):
+    """Scales each entry by its own factor."""
+
+    factors: Float64
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.factors), len(self.factors)
+
+    def forward(self, points: Floats) -> Floats:
+        return points * self.factors.astype(points.dtype, copy=False)
+
+    def transpose(self, rows: Floats) -> Floats:
+        return self.forward(rows)
+
+    def to_sparse(self) -> csr_array:
+        from scipy.sparse import diags_array
+
+        return diags_array(self.factors, format="csr")
+
+    def _absolute(self) -> Operator:
+        return Diagonal(np.abs(self.factors))
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return (self.factors,)
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(Operator):
+    """A float64 matrix in which no position is stored twice."""
+
+    weights: csr_array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights.shape[0], self.weights.shape[1]
+
+    def forward(self, points: Floats) -> Floats:
+        return np.asarray((self._forms[points.dtype.type][0] @ points.T).T)
+
+    def transpose(self, rows: Floats) -> Floats:
+        return np.asarray((self._forms[rows.dtype.type][1] @ rows.T).T)
+
+    def to_sparse(self) -> csr_array:
+        return self.weights
+
+    def _absolute(self) -> Operator:
+        return Sparse(abs(self.weights))
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.weights.data, self.weights.indices, self.weights.indptr
+
+    @cached_property
+    def _forms(self) -> dict[type, tuple[csr_array, csr_array]]:
+        """W and its transpose, in each precision."""
+        transposed = self.weights.T.tocsr()
+        single = self.weights.astype(np.float32), transposed.astype(np.float32)
+        return {np.float64: (self.weights, transposed), np.float32: single}
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Operator):
+    """output[g, f, p] = Σ_t kernel[g, f, t] · input[patches[g, t, p]].
+
+    g is the group, f the filter, t the tap and p the position. The table of patches holds strides,
+    dilations and the input's layout; -1 marks zero padding. No patch reads an input twice.
+    """
+
+    kernel: Float64
+    patches: Ints
+    inputs: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        groups, filters, _ = self.kernel.shape
+        return groups * filters * self.patches.shape[2], self.inputs
+
+    def forward(self, points: Floats) -> Floats:
+        return self._apply(points, self._convolve, self.shape[0])
+
+    def transpose(self, rows: Floats) -> Floats:
+        return self._apply(rows, self._spread, self.inputs)
+
+    def to_sparse(self) -> csr_array:
+        from scipy.sparse import csr_array
+
+        groups, filters, _ = self.kernel.shape
+        outputs = np.arange(self.shape[0]).reshape(groups, filters, 1, -1)
+        values, rows, columns = np.broadcast_arrays(
+            self.kernel[..., None], outputs, self.patches[:, None]
+        )
+        inside = columns >= 0
+        return csr_array((values[inside], (rows[inside], columns[inside])), shape=self.shape)
+
+    def _absolute(self) -> Operator:
+        return Convolution(np.abs(self.kernel), self.patches, self.inputs)
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.kernel, self.patches
+
+    def _apply(self, batch: Floats, step: Any, width: int) -> Floats:
+        """Runs `step` on slices of the batch whose unrolled patches stay in cache."""
+        result = np.empty((len(batch), width), batch.dtype)
+        count = max(8, 2**18 // self.patches.size)
+        for start in range(0, len(batch), count):
+            result[start : start + count] = step(batch[start : start + count])
+        return result
+
+    def _convolve(self, points: Floats) -> Floats:
+        unrolled = self._gather.forward(points).T.reshape(*self.patches.shape[:2], -1)
+        return (self.kernel.astype(points.dtype) @ unrolled).reshape(-1, len(points)).T
+
+    def _spread(self, rows: Floats) -> Floats:
+        by_filter = rows.T.reshape(*self.kernel.shape[:2], -1)
+        unrolled = self.kernel.astype(rows.dtype).transpose(0, 2, 1) @ by_filter
+        return self._gather.transpose(unrolled.reshape(-1, len(rows)).T)
+
+    @cached_property
+    def _gather(self) -> Sparse:
+        from scipy.sparse import csr_array
+
+        sources = self.patches.ravel()
+        inside = np.flatnonzero(sources >= 0)
+        entries = np.ones(len(inside)), (inside, sources[inside])
+        return Sparse(csr_array(entries, shape=(len(sources), self.inputs)))

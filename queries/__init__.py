@@ -1,0 +1,1 @@
+"""Queries, their verdicts and evidence, and the engines that answer them."""

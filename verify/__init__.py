@@ -1,0 +1,1 @@
+"""veridet's Python API."""
