@@ -1,0 +1,1 @@
+"""Studies: train, attack, score, verify and report, from one TOML file."""

@@ -1,0 +1,140 @@
+"""What a study found apart from its verdicts, as plain data that the run store keeps.
+
+Samples go by their number in the data, as in the store's results, so any outcome here can be
+paired with the verdict on the same sample.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+Samples = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One input for each verified sample: the sample itself, a noisy copy or an attack on it.
+
+    `counted` are the samples whose input counts. The sample must be correctly classified; a
+    noisy copy must be so too; an attack must be misclassified and lie within `eps`.
+    `flagged` gives the counted samples whose input each detector flags; `none` flags nothing.
+    `auc` ranks the counted attacks against the correctly classified clean samples, and is None
+    for `none`, for trials that are not attacks, and where either side is empty.
+
+    An attack set of the user's has kind "file", and `eps` None if no radius was stated. If it does
+    not say which sample each row came from, it is not `paired`, and its numbers are its own rows.
+    """
+
+    kind: Literal["clean", "noise", "attack", "file"]
+    name: str
+    eps: float | None
+    parameters: dict[str, Any]
+    tried: int
+    counted: Samples
+    flagged: dict[str, Samples]
+    auc: dict[str, float | None]
+    paired: bool = True
+
+    @property
+    def adversarial(self) -> bool:
+        return self.kind in ("attack", "file")
+
+    def mistakes(self, detector: str) -> frozenset[int]:
+        """The attacks that the detector misses, or its false alarms on other inputs."""
+        flagged = frozenset(self.flagged[detector])
+        return frozenset(self.counted) - flagged if self.adversarial else flagged
+
+
+@dataclass(frozen=True)
+class DetectorRecord:
+    """`family` is "file" for the user's own network. `recipe` holds its settings.
+
+    `fixed_set` indexes the record's trials: the attacks that the detector was built against, at
+    their own radii. Detectors of one `group` differ only by seed, and are one point in a plot.
+    """
+
+    name: str
+    family: str
+    group: str
+    recipe: dict[str, Any]
+    threshold: float
+    fixed_set: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class RadiusLadder:
+    """The radii at which a metric was verified, in rising order, and the one to show first.
+
+    `calibration_rates` has the rate that `rule` names at each radius, on `calibration_samples`
+    samples; the headline is the radius whose rate is nearest one half.
+    """
+
+    radii: tuple[float, ...]
+    headline: float
+    rule: str
+    calibration_rates: tuple[float, ...]
+    calibration_samples: int
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Three disjoint sets of samples. Every `test` sample is scored and verified."""
+
+    train: Samples
+    calibration: Samples
+    test: Samples
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    """`correct`, the correctly classified test samples, is the one denominator of both axes.
+
+    `ladders` is keyed by metric. `trials` has the clean samples first, then every attack at each
+    `fn` radius and at each detector's own, noise at each `fp` radius, and the user's attack sets.
+    `settings` is the study file with every default filled in. `cross_checked` counts the missed
+    attacks and false alarms that were compared with a verdict; none lay in a region proved unsat.
+    """
+
+    title: str
+    seed: int
+    data: str
+    settings: dict[str, Any]
+    splits: Splits
+    classifier: dict[str, Any]
+    correct: Samples
+    detectors: tuple[DetectorRecord, ...]
+    ladders: dict[str, RadiusLadder]
+    trials: tuple[Trial, ...]
+    cross_checked: int = 0
+
+    @property
+    def clean(self) -> Trial:
+        return self.trials[0]
+
+    def at_radius(self, metric: str, eps: float) -> list[Trial]:
+        """The same-radius test set: every attack for `fn`, the noisy copies for `fp`."""
+        kind = "attack" if metric == "fn" else "noise"
+        return [trial for trial in self.trials if trial.kind == kind and trial.eps == eps]
+
+    def fixed_set(self, detector: DetectorRecord) -> list[Trial]:
+        return [self.trials[index] for index in detector.fixed_set]
+
+    def to_json(self) -> dict[str, Any]:
+        document: dict[str, Any] = TypeAdapter(StudyRecord).dump_python(self, mode="json")
+        return document
+
+    @staticmethod
+    def from_json(document: dict[str, Any]) -> StudyRecord:
+        return TypeAdapter(StudyRecord).validate_python(document)
+
+
+def samples_with_mistakes(trials: Iterable[Trial], detector: str) -> frozenset[int]:
+    """The samples on which the detector errs in any of the trials.
+
+    Over `StudyRecord.at_radius`, none of them can be `unsat` at that radius.
+    """
+    return frozenset().union(*(trial.mistakes(detector) for trial in trials if trial.paired))
