@@ -1,0 +1,155 @@
+"""One way in for every kind of data."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from networks.data import idx, mnist
+from networks.data.dataset import Dataset
+from networks.data.labels import class_numbers
+from networks.data.layout import Layout
+from networks.data.numpy_files import read_npy, read_npz
+from networks.data.ranges import InputRange, into_range, read_range
+from networks.data.raw import Raw, check_size
+from networks.errors import InputError
+
+DataSource = str | PathLike[str] | Dataset | tuple[ArrayLike, ArrayLike] | ArrayLike
+
+PARTS = ("train", "test")
+_TABLES = (".csv", ".tsv", ".txt", ".data")
+
+
+def load_data(
+    source: DataSource,
+    *,
+    labels: str | PathLike[str] | ArrayLike | None = None,
+    input_range: InputRange | None = None,
+    part: str | None = None,
+    label_column: str | None = None,
+    as_bytes: bool | None = None,
+    layout: Layout | str | None = None,
+) -> Dataset:
+    """Labelled samples from a file, a folder, a name (`mnist`, `mnist-5k`) or arrays.
+
+    Arrays are NumPy or torch: a pair (x, y), or x with `labels`. `input_range` is 0 to 1 unless
+    given; a limit is a number, one per feature, or either as text. `part` is `train` or `test`,
+    where the source has both (`test` unless given). `as_bytes` says whether the values are
+    pixels of 0 to 255, to be scaled onto the range; by default their type decides.
+    """
+    if part not in (None, *PARTS):
+        raise InputError(f"The part must be train or test, not {part!r}.")
+    if layout not in (None, *Layout):
+        raise InputError(f"The layout must be {' or '.join(Layout)}, not {layout!r}.")
+    names: tuple[str, ...] = ()
+    if isinstance(source, Dataset):
+        raw, names, as_bytes = Raw(source.x, source.y), source.class_names, False
+        input_range = (source.low, source.high) if input_range is None else input_range
+        layout = layout or source.layout
+    elif isinstance(source, str | PathLike):
+        with _reading(source):
+            raw = _read(source, part, label_column, labelled=labels is None)
+    elif isinstance(source, tuple) and len(source) == 2 and labels is None:
+        raw = Raw(_as_array(source[0]), _as_array(source[1]))
+    else:
+        raw = Raw(_as_array(source))
+    values, stored = raw.values, raw.labels if labels is None else _read_labels(labels)
+
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"Samples must be real numbers, not of type {values.dtype}.")
+    if values.ndim < 2 or not values.size:
+        raise InputError(
+            f"The data must hold one or more samples along its first axis, "
+            f"but has shape {values.shape}."
+        )
+    if stored is None:
+        raise InputError("The data has no labels; store them as y, or give them with --labels.")
+    check_size(values.shape, "The data")
+    y, found_names = class_numbers(stored, len(values))
+    low, high = read_range((0, 1) if input_range is None else input_range, values.shape[1:])
+    x = into_range(values, low, high, as_bytes).reshape(values.shape)
+    return Dataset(x, y, low, high, found_names or names, Layout(layout) if layout else None)
+
+
+def embedded_mnist(input_range: InputRange | None = None) -> Dataset:
+    """5,000 MNIST images of shape 1×28×28. They are sorted by label: use `split` or `choose`."""
+    values, labels = mnist.read_embedded()
+    return load_data(values, labels=labels, input_range=input_range)
+
+
+def _read(source: str | PathLike[str], part: str | None, column: str | None, labelled: bool) -> Raw:
+    path = Path(source).expanduser()
+    if not path.exists():
+        if str(source).lower() == "mnist-5k":
+            return mnist.read_embedded()
+        if str(source).lower() != "mnist":
+            raise InputError(f"The data {path} does not exist.")
+        part = part or "test"
+        path = mnist.download(part)
+    if path.is_dir():
+        return _read_folder(path, part)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".npz":
+        return read_npz(path, part or "test")
+    if suffix == ".npy":
+        return Raw(read_npy(path))
+    if suffix in _TABLES:
+        from networks.data.tables import read_table
+
+        return read_table(path, column, labelled)
+    if idx.is_idx(path):
+        return idx.read_idx(path)
+    raise InputError(
+        f"{path} is of no known kind: data is .npz, .npy, .csv, IDX or a folder of images by class."
+    )
+
+
+def _read_folder(folder: Path, part: str | None) -> Raw:
+    for place in (folder, folder / "raw"):  # torchvision keeps its IDX files in raw/
+        if place.is_dir() and idx.idx_files(place):
+            return idx.read_idx(idx.find_images(place, part))
+    from networks.data.images import read_image_folder
+
+    return read_image_folder(folder, part)
+
+
+def _read_labels(labels: Any) -> NDArray[Any]:
+    if not isinstance(labels, str | PathLike):
+        return _as_array(labels)
+    path = Path(labels).expanduser()
+    with _reading(path):
+        if path.suffix.lower() == ".npy":
+            return read_npy(path)
+        if idx.is_idx(path):
+            return idx.read_idx_array(path)
+        from networks.data.tables import read_label_list
+
+        return read_label_list(path)
+
+
+def _as_array(given: Any) -> NDArray[Any]:
+    if hasattr(given, "detach"):  # a torch tensor, told without importing torch
+        tensor = given.detach().cpu()
+        given = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+    try:
+        array = np.asarray(given)
+        return np.array(array.tolist()) if array.dtype == object else array
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError("The samples and the labels must each form one regular array.") from error
+
+
+@contextmanager
+def _reading(source: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{source} cannot be read ({cause}).") from error

@@ -1,0 +1,109 @@
+"""The input range, and putting raw values inside it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from networks.arrays import Float32, Float64
+from networks.data.parsing import parse_numbers
+from networks.errors import InputError
+
+InputRange = tuple[ArrayLike, ArrayLike]
+Limit = Float64 | float
+
+
+def read_range(input_range: InputRange, shape: tuple[int, ...]) -> tuple[Limit, Limit]:
+    """Each limit as one number, or flat with one per feature."""
+    try:
+        first, second = input_range
+    except (TypeError, ValueError):
+        raise InputError("The input range must be a pair: the lower and upper limit.") from None
+    low, high = _read_limit(first, shape), _read_limit(second, shape)
+    if np.any(low > high) or np.all(low == high):
+        raise InputError("The input range's lower limit must be below its upper limit.")
+    if np.any(constant := low == high):
+        # A constant feature is held at its float32 value, or no sample could lie in the range.
+        low, high = (np.where(constant, np.float32(limit), limit) for limit in (low, high))
+    return low, high
+
+
+def _read_limit(given: ArrayLike, shape: tuple[int, ...]) -> Limit:
+    if isinstance(given, str):
+        given = parse_numbers(given, "Each limit of the input range")
+    try:
+        limit = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("The limits of the input range must be numbers.") from None
+    if not np.all(np.abs(limit) <= np.finfo(np.float32).max):
+        raise InputError("The limits of the input range must be finite in float32.")
+    if limit.size == 1:
+        return float(limit.item())
+    if limit.shape not in (shape, (math.prod(shape),)):
+        raise InputError(
+            f"The input range has limits of shape {limit.shape}, but needs one number "
+            f"or one for each of the {math.prod(shape)} features."
+        )
+    return limit.ravel()
+
+
+def into_range(values: NDArray[Any], low: Limit, high: Limit, as_bytes: bool | None) -> Float32:
+    """Flat float32 samples in the range: bytes are scaled onto it, all else must lie in it."""
+    values = values.reshape(len(values), -1)
+    if as_bytes or (as_bytes is None and _are_bytes(values, low, high)):
+        points = _scale_bytes(values, low, high)
+    else:
+        with np.errstate(over="ignore"):
+            points = values.astype(np.float32)
+        _check_inside(points, low, high)
+    # A value on a limit may round to the float32 just outside it.
+    return np.clip(points, _at_least(low), -_at_least(-high), out=points)
+
+
+def _are_bytes(values: NDArray[Any], low: Limit, high: Limit) -> bool:
+    if values.dtype == np.uint8:
+        if values.max() == 1:
+            raise InputError(
+                "The samples are bytes that hold only 0 and 1; give --no-bytes to take them "
+                "as they are, or --bytes to scale 0 to 255 onto the input range."
+            )
+        return True
+    # Wider integers count only if they reach exactly 255: counts and scores rarely do.
+    if values.dtype.kind not in "iu" or np.ndim(low) or np.ndim(high):
+        return False
+    return bool(values.min() >= 0 and values.max() == 255 and high < 255)
+
+
+def _scale_bytes(values: NDArray[Any], low: Limit, high: Limit) -> Float32:
+    if values.dtype != np.uint8:
+        if not np.all((values >= 0) & (values <= 255) & (values == np.floor(values))):
+            raise InputError("The samples are not bytes: those are whole numbers from 0 to 255.")
+        values = values.astype(np.uint8)
+    table = (low + np.arange(256)[:, None] * (high - low) / 255).astype(np.float32)
+    return table[:, 0][values] if table.shape[1] == 1 else np.take_along_axis(table, values, 0)
+
+
+def _check_inside(points: Float32, low: Limit, high: Limit) -> None:
+    inside = (points >= np.float32(low)) & (points <= np.float32(high))
+    if inside.all():
+        return
+    finite = np.isfinite(points)
+    sample, feature = np.unravel_index(np.argmin(inside if finite.all() else finite), points.shape)
+    place = f"Sample {sample} holds {points[sample, feature]!s} at feature {feature}"
+    if not finite.all():
+        raise InputError(f"{place}, and only finite numbers can be verified.")
+    lower, upper = (np.broadcast_to(limit, points.shape[1])[feature] for limit in (low, high))
+    advice = "give the right --range"
+    if points.min() >= 0 and points.max() <= 255 and np.array_equal(points, np.floor(points)):
+        advice += ", or --bytes to scale pixels of 0 to 255 onto it"
+    raise InputError(
+        f"{place}, outside the input range {lower:.9g} to {upper:.9g} (the data runs from "
+        f"{points.min():g} to {points.max():g}); {advice}."
+    )
+
+
+def _at_least(limit: Limit) -> Float32:
+    """The smallest float32 that is not below the limit."""
+    nearest = np.asarray(limit, dtype=np.float32)
+    return np.where(nearest < np.asarray(limit), np.nextafter(nearest, np.float32(np.inf)), nearest)
