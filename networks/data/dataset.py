@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -41,6 +42,8 @@ class Dataset:
     def fitted(self, input_shape: Sequence[int], classes: int | None = None) -> Dataset:
         """The same samples in a network's input shape, their labels checked against its classes."""
         shape = tuple(input_shape)
+        if self._is_grey_in_colour(math.prod(shape)):
+            return replace(self, x=self.x[:, :1]).fitted(shape, classes)
         order = feature_order(self.sample_shape, shape, self.layout)
         if classes is not None:
             self._check_labels(classes)
@@ -52,6 +55,14 @@ class Dataset:
             for limit in (self.low, self.high)
         )
         return replace(self, x=x, low=low, high=high)
+
+    def _is_grey_in_colour(self, inputs: int) -> bool:
+        """Whether these are grey images saved as RGB, for a network that takes one channel."""
+        if self.x.ndim != 4 or self.x.shape[1] != 3 or math.prod(self.x.shape[2:]) != inputs:
+            return False
+        return np.ndim(self.low) == np.ndim(self.high) == 0 and bool(
+            (self.x == self.x[:, :1]).all()
+        )
 
     def _check_labels(self, classes: int) -> None:
         if self.class_names and len(self.class_names) != classes:

@@ -1,5 +1,7 @@
 """Class numbers from labels as people store them: numbers, one-hot rows or names."""
 
+import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -57,10 +59,11 @@ def _from_names(labels: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
         )
     spellings: dict[str, str] = {}
     for name in names:
-        if (other := spellings.setdefault(name.casefold(), name)) != name and len(name) > 1:
+        plain = re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+        if (other := spellings.setdefault(plain, name)) != name and len(name) > 1:
             raise InputError(
-                f"The labels {other!r} and {name!r} differ only in letter case; "
-                "spell each class in one way."
+                f"The labels {other!r} and {name!r} differ only in case or spelling; "
+                "write each class in one way."
             )
     return numbers.astype(np.int64), tuple(names)
 

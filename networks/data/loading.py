@@ -150,6 +150,8 @@ def _reading(source: object) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8 text; save it as CSV UTF-8.") from error
     except (OSError, ValueError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{source} cannot be read ({cause}).") from error

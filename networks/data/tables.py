@@ -1,0 +1,121 @@
+"""CSV and its kin: a row per sample, with a column of labels."""
+
+import csv
+import gzip
+import re
+from array import array
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from networks.data.raw import Raw, check_size
+from networks.data.table_shape import Row, TableShape, find_shape, is_number, is_skipped
+from networks.errors import InputError
+
+_LINES_TO_JUDGE_BY = 60
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
+_MAYBE_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
+
+
+def read_table(path: Path, label_column: str | None, labelled: bool) -> Raw:
+    """`labelled` is false where the labels come from elsewhere."""
+    with _open(path) as file:
+        head = list(islice(file, _LINES_TO_JUDGE_BY))
+        try:
+            shape = find_shape(head, path, label_column, labelled)
+            reader = csv.reader(chain(head, file), delimiter=shape.separator, skipinitialspace=True)
+            table = _Table(path, shape)
+            for row in reader:
+                if reader.line_num >= shape.first_line and not is_skipped(row):
+                    table.add(row, reader.line_num)
+        except csv.Error as error:
+            raise InputError(f"{path} is not a readable table ({error}).") from error
+    return table.finished()
+
+
+def read_label_list(path: Path) -> NDArray[Any]:
+    """One label a line, under an optional header."""
+    with _open(path) as file:
+        labels = [label for line in file if (label := line.strip().strip(',;"'))]
+    if labels and labels[0].casefold() in ("label", "labels", "class", "target", "y"):
+        del labels[0]
+    if any(re.search(r"[,;\t]", label) for label in labels):
+        raise InputError(f"{path} has several columns, but must hold one label a line.")
+    return np.array(labels, dtype=str)
+
+
+def _open(path: Path) -> IO[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", newline="")
+
+
+class _Table:
+    """The rows so far, at four bytes a value."""
+
+    def __init__(self, path: Path, shape: TableShape) -> None:
+        self.path, self.shape = path, shape
+        self.values = array("f")
+        self.labels: list[str] = []
+        self.point_line = self.comma_line = 0  # where each decimal mark was first seen
+        self.doubtful = ""  # the first number whose comma may group thousands
+
+    def add(self, row: Row, line: int) -> None:
+        width, label = self.shape.width, self.shape.label
+        if len(row) < width or any(map(str.strip, row[width:])):
+            raise InputError(
+                f"Line {line} of {self.path} has {len(row)} cells, "
+                f"but the table has {width} columns."
+            )
+        cells = [row[column] for column in self.shape.features]
+        try:
+            numbers = list(map(float, cells))
+        except ValueError:
+            numbers = [self._number(row[column], line, column) for column in self.shape.features]
+        if not self.point_line and "." in "".join(cells):
+            self.point_line = line
+        self.values.fromlist(numbers)
+        check_size([len(self.values)], f"The start of {self.path}")
+        if label is not None:
+            name = row[label].strip()
+            if not name:
+                raise InputError(f"Line {line} of {self.path} has no label.")
+            self.labels.append(re.sub(r"^(\d+),0{1,2}$", r"\1", name))
+
+    def _number(self, cell: str, line: int, column: int) -> float:
+        text = cell.strip()
+        place = f"Line {line}, column {column + 1} of {self.path}"
+        if not is_number(text) or text.count(",") + text.count(".") > 1:
+            raise InputError(
+                f"{place} holds {text!r}, which is not a plain number."
+                if text
+                else f"{place} is empty."
+            )
+        if _MAYBE_THOUSANDS.fullmatch(text):
+            self.doubtful = self.doubtful or f"{place} holds {text}"
+        elif "," in text:
+            self.comma_line = self.comma_line or line
+        return float(text.replace(",", ".").replace("−", "-"))
+
+    def finished(self) -> Raw:
+        if self.comma_line and self.point_line:
+            raise InputError(
+                f"{self.path} has a decimal comma on line {self.comma_line} and a point on line "
+                f"{self.point_line}; use one decimal mark, and no thousands separators."
+            )
+        if self.doubtful and not self.comma_line:
+            raise InputError(
+                f"{self.doubtful}, where the comma may mark decimals or thousands; "
+                "save the numbers with a decimal point and no thousands separators."
+            )
+        last = self.labels[-1] if self.labels else ""
+        if last.casefold() in _SUMMARIES and self.labels.count(last) == 1:
+            raise InputError(f"The last row of {self.path} is a summary ({last}), not a sample.")
+        values: NDArray[Any] = np.frombuffer(self.values, np.float32)
+        if values.min() >= -(2**15) and values.max() < 2**15:
+            whole = values.astype(np.int16)
+            values = whole if np.array_equal(whole, values) else values
+        labels = None if self.shape.label is None else np.array(self.labels)
+        return Raw(values.reshape(-1, len(self.shape.features)), labels)

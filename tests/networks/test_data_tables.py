@@ -1,0 +1,104 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from networks.data import load_data
+from networks.errors import InputError
+
+X = np.float32([[0.5, 0.25], [0.125, 1.0], [0.75, 0.0]])
+CLEAN = "a,b,label\n0.5,0.25,0\n0.125,1,2\n0.75,0,1\n"
+BODY = CLEAN.split("\n", 1)[1]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(text, **options):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return load_data(tmp_path / "table.csv", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.upper(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "   "),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        "Measurements of 2024,,\n\n" + CLEAN,
+        "# a comment\n" + CLEAN + "# another\n",
+        "# " + CLEAN,
+        BODY,
+        "Title\n" + BODY,
+        "x,y,label\n" + BODY,
+        "0,1,label\n" + BODY,
+        "Class,a,b\n0,0.5,0.25\n2,0.125,1\n1,0.75,0\n",
+        ",a,b,label\n0,0.5,0.25,0\n1,0.125,1,2\n2,0.75,0,1\n",
+        "a,b,label,note\n0.5,0.25,0,seen\n0.125,1,2,\n0.75,0,1,new\n",
+        "a,b,kind\n0.5,0.25,ant\n0.125,1,cat\n0.75,0,bee\n",
+        "5e-1 2.5e-1 0.0e+00\n1.25e-1 1.0e+00 2.0e+00\n7.5e-1 0.0e+00 1.0e+00\n",
+    ],
+)
+def test_tables_as_people_save_them(load, text):
+    data = load(text)
+    np.testing.assert_array_equal(data.x, X)
+    assert data.y.tolist() == [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no rows"),
+        ("a,b,label\n", "no rows"),
+        (CLEAN + "0.5,1\n", "Line 5 .* 2 cells"),
+        (CLEAN + "0.5,0.5,1,7\n", "Line 5 .* 4 cells"),
+        (CLEAN.replace("0.5,", ","), "Line 2, column 1 .* empty"),
+        (CLEAN.replace("0.5,", "#VALUE!,"), "Line 2, column 1 .*#VALUE"),
+        (CLEAN.replace("0.5,", "nan,"), "finite"),
+        (CLEAN.replace(",2\n", ",\n"), "Line 3 .* no label"),
+        (CLEAN.replace(",2\n", ",n/a\n"), "Most labels are numbers"),
+        ("kind,a,b\nant,n/a,0.2\nbee,0.1,0.3\n", "Line 2, column 2"),
+        ("ant,n/a,0.2\nbee,0.1,0.3\nant,0.1,0.3\n", "Line 1, column 2"),
+        ("kind,a,b\nant,0.1,0.2\nAnt,0.1,0.3\n", "differ only in case"),
+        ("kind,a,b\nant,0.1,0.2\nbee,0.1,0.3\nTotal,0.2,0.5\n", "summary"),
+        ("a;b;label\n1,234;1;0\n2;1;1\n", "decimals or thousands"),
+        ("a;b;label\n1.234;0,5;0\n2;1;1\n", "one decimal mark"),
+        ("a,b,c\n0.5,0.5,1\n0.5,0.25,0\n", "--label-column"),
+        ("1,0.5,0\n0,0.5,1\n", "--label-column"),
+    ],
+)
+def test_doubtful_tables_are_refused_with_the_cause(load, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load(text)
+
+
+@pytest.mark.parametrize("column", ["Quality", "3", "last"])
+def test_the_label_column_can_be_named(load, column):
+    assert load("a,b,quality\n" + BODY, label_column=column).y.tolist() == [0, 2, 1]
+
+
+def test_labels_can_come_from_their_own_file(load, tmp_path):
+    (tmp_path / "labels.txt").write_text("label\n1\n\n0\n")
+    data = load("0.5,0.25\n0,1\n", labels=tmp_path / "labels.txt")
+    assert (data.x.tolist(), data.y.tolist()) == ([[0.5, 0.25], [0, 1]], [1, 0])
+
+
+def test_a_gzipped_table_of_pixels_is_scaled(tmp_path):
+    (tmp_path / "digits.CSV.gz").write_bytes(gzip.compress(b"7,0,255,0\n3,51,102,0\n"))
+    data = load_data(tmp_path / "digits.CSV.gz")
+    np.testing.assert_array_equal(data.x, np.float32([[0, 1, 0], [0.2, 0.4, 0]]))
+    assert data.y.tolist() == [7, 3]
+
+
+def test_other_encodings_are_named_as_the_cause(tmp_path):
+    (tmp_path / "table.csv").write_text(CLEAN, encoding="utf-16")
+    with pytest.raises(InputError, match="UTF-8"):
+        load_data(tmp_path / "table.csv")
