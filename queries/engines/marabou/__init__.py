@@ -1,0 +1,124 @@
+"""The reference engine: Marabou answers each query on its own, one clause at a time.
+
+Marabou works to tolerances, so it is asked a looser question than ours. Its `unsat` to that is
+believed. Its `sat` only proposes a point, which must replay.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+
+import numpy as np
+
+from networks.arrays import Float32, Float64
+from networks.errors import InputError
+from networks.graph import Graph
+from queries.engines.marabou.conditions import clause_margins
+from queries.engines.marabou.encoding import Affine, Encoding, stack
+from queries.engines.marabou.process import MarabouProcess
+from queries.query import Answer, Goal, Ladder, Outcome, Verdict
+from queries.region import Box
+from queries.witness import is_witness
+
+if find_spec("maraboupy") is None:
+    raise InputError(
+        "Marabou is not installed: maraboupy has builds only for Python 3.11 or older on x86-64 "
+        "Linux and macOS."
+    )
+
+# Marabou's widest tolerance is 1e-5 a variable. Each condition is loosened by twice its effect.
+TOLERANCE = 2e-5
+# Multiples of that slack to demand of a witness, until one survives rounding to float32.
+WITNESS_MARGINS = (1, 32, 1024)
+
+
+def solve(graph: Graph, ladders: Sequence[Ladder], timeout: float) -> Iterator[Outcome]:
+    with closing(MarabouProcess()) as process:
+        for index, ladder in enumerate(ladders):
+            for rung, goal in ladder.wanted:
+                start = time.monotonic()
+                query = _Query(
+                    graph, ladder.boxes[rung], ladder.goals[goal], process, start + timeout
+                )
+                answer = query.answer()
+                decided_by = "marabou" if answer.verdict.decided else ""
+                answer = replace(answer, decided_by=decided_by, seconds=time.monotonic() - start)
+                yield Outcome(index, rung, goal, answer)
+
+
+@dataclass(frozen=True)
+class _Query:
+    graph: Graph
+    box: Box
+    goal: Goal
+    process: MarabouProcess
+    deadline: float
+
+    def answer(self) -> Answer:
+        """`sat` if any clause is; otherwise the least settled of the clauses' answers."""
+        outputs = self.graph.evaluate(self.box.start[None].astype(np.float64))[0]
+        nearest_first = sorted(
+            self.goal.clauses,
+            key=lambda clause: -clause.margins(outputs.astype(np.float64)).clip(max=0).sum(),
+        )
+        values = [
+            value
+            for value, span in self.graph.output_slices
+            if any(clause.weights[:, span].any() for clause in nearest_first)
+        ]
+        encoding = Encoding(self.graph, self.box, values)
+        result = Answer(Verdict.UNSAT)
+        for clause in nearest_first:
+            margins = clause_margins(self.graph, encoding, clause)
+            if margins is None:
+                continue
+            answer = self._clause(encoding, stack(margins)) if margins else self._replay(None)
+            if answer.verdict is Verdict.SAT:
+                return answer
+            if answer.verdict is not Verdict.UNSAT and result.verdict is not Verdict.ERROR:
+                result = answer
+            if answer.verdict is Verdict.TIMEOUT:
+                break
+        return result
+
+    def _clause(self, encoding: Encoding, margins: Affine) -> Answer:
+        slack = margins.error + TOLERANCE * abs(margins.matrix).sum(axis=1)
+        if not np.isfinite([*slack, *margins.offset, *encoding.upper, *encoding.lower]).all():
+            return Answer(Verdict.UNKNOWN)
+        answer = self._ask(encoding, margins, -slack)
+        if answer.verdict is Verdict.ERROR:
+            # Marabou's simplex sometimes loses its basis. Other numbers take it another way.
+            answer = self._ask(encoding, margins, -3 * slack)
+        if answer.verdict is not Verdict.UNKNOWN:
+            return answer
+        # A simplex stops on the boundary, where the loosened conditions hold and ours do not.
+        for factor in WITNESS_MARGINS:
+            answer = self._ask(encoding, margins, factor * slack)
+            if answer.verdict is Verdict.UNSAT and factor == WITNESS_MARGINS[0]:
+                answer = self._ask(encoding, margins, 0 * slack)
+                break
+            if answer.verdict not in (Verdict.UNKNOWN, Verdict.ERROR):
+                break
+        return Answer(Verdict.UNKNOWN) if answer.verdict is Verdict.UNSAT else answer
+
+    def _ask(self, encoding: Encoding, margins: Affine, floors: Float64) -> Answer:
+        """Marabou's answer to `margins ≥ floors`; `unknown` if its point is no witness."""
+        problem, inputs = encoding.problem(margins, floors)
+        code, values = self.process.ask(problem, self.deadline)
+        if code == "sat":
+            point = encoding.centre.copy()
+            point[inputs] += encoding.radius[inputs] * values
+            return self._replay(point)
+        if code in ("unsat", "TIMEOUT"):
+            return Answer(Verdict(code.lower()))
+        return Answer(Verdict.ERROR, detail=f"Marabou failed with {code}.")
+
+    def _replay(self, point: Float64 | None) -> Answer:
+        witness: Float32 = self.box.project(self.box.start if point is None else point)
+        if is_witness(self.graph, self.box, self.goal, witness):
+            return Answer(Verdict.SAT, witness=witness)
+        return Answer(Verdict.UNKNOWN)
