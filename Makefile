@@ -1,0 +1,30 @@
+# maraboupy has wheels only up to Python 3.11. With a newer one, all but Marabou works.
+PYTHON ?= $(shell python3.11 -c '' 2>/dev/null && echo python3.11 || echo python3)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+OUT ?= runs/study
+
+.PHONY: install study test lint
+
+install: $(INSTALLED)
+
+study: $(INSTALLED)
+	$(BIN)/veridet study --out $(OUT)
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The last step compiles the engine's kernels, so that the first run does not have to.
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -c 'from queries.engines.fast import warm_up; warm_up()'
+	touch $@

@@ -1,0 +1,154 @@
+"""Where blocks are answered: in this process, or in a child that dies with it.
+
+A child is a plain `python -c` with pickles on its pipes. Unlike multiprocessing, that neither runs
+the user's script again nor forks a process that holds threads.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO, Any
+
+from networks.errors import VeridetError
+from queries.engines import load_engine
+from queries.grid import Block, QueryId, System, solve_block
+from verify.store.rows import Row, row_of
+from verify.threads import ONE_THREAD
+
+_START = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
+    "from verify.batch.workers import serve; serve()"
+)
+_READY, _DONE = "ready", "done"
+
+
+class EngineFailure(Exception):
+    """An engine raised an exception that is no message for the user."""
+
+
+class WorkerDied(Exception):
+    """A worker's process ended before its block did."""
+
+
+def answer_here(block: Block) -> Iterator[tuple[QueryId, Row]]:
+    try:
+        for query, answer in solve_block(block):
+            yield query, row_of(answer, block.timeout)
+    except VeridetError:
+        raise
+    except Exception as error:
+        raise EngineFailure(f"{type(error).__name__}: {error}") from error
+
+
+class Worker:
+    """A child process that answers blocks of one system."""
+
+    def __init__(self) -> None:
+        # In a session of its own it gets no Ctrl-C, and can be killed together with its children.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=1 << 20,
+            env=os.environ | ONE_THREAD,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+
+    def prepare(self, system: System, engine: str) -> None:
+        """Wait until the child has loaded the networks and the engine."""
+        self._send(sys.path)
+        self._send((system, engine))
+        self._receive()
+
+    def answer(self, block: Block) -> Iterator[tuple[QueryId, Row]]:
+        self._send(replace(block, system=None))  # type: ignore[arg-type]
+        while (reply := self._receive()) != _DONE:
+            yield reply
+
+    def kill(self) -> None:
+        """Safe from any thread: whoever waits for a reply gets WorkerDied."""
+        if self._process.returncode is None:
+            _kill_group(self._process.pid)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self._replies.close()
+        with suppress(OSError):
+            self._requests.close()
+
+    def _send(self, message: Any) -> None:
+        try:
+            _write(self._requests, message)
+        except OSError as error:
+            raise self._death() from error
+
+    def _receive(self) -> Any:
+        try:
+            reply = pickle.load(self._replies)
+        except (EOFError, pickle.UnpicklingError) as error:
+            raise self._death() from error
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _death(self) -> WorkerDied:
+        self.close()
+        code = self._process.returncode
+        cause = f"was stopped by signal {-code}" if code < 0 else f"exited with status {code}"
+        return WorkerDied(f"the worker {cause}")
+
+
+def serve() -> None:
+    """The child's life. Whatever an engine prints goes to stderr, away from the replies."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    system, engine = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_read_until_orphaned, args=(requests,), daemon=True).start()
+    load_engine(engine)
+    try:
+        _write(replies, _READY)
+        while True:
+            try:
+                for reply in answer_here(replace(requests.get(), system=system)):
+                    _write(replies, reply)
+            except (VeridetError, EngineFailure) as error:
+                _write(replies, error)
+            else:
+                _write(replies, _DONE)
+    except BrokenPipeError:
+        _kill_group(os.getpid())
+
+
+def _read_until_orphaned(requests: queue.SimpleQueue[Any]) -> None:
+    """The pipe closes when the coordinator ends, however it ends."""
+    try:
+        while True:
+            requests.put(pickle.load(sys.stdin.buffer))
+    finally:
+        _kill_group(os.getpid())
+
+
+def _write(pipe: IO[bytes], message: Any) -> None:
+    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
+
+
+def _kill_group(leader: int) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(leader, signal.SIGTERM)
+        else:
+            os.killpg(leader, signal.SIGKILL)

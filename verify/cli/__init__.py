@@ -1,0 +1,94 @@
+"""The `veridet` command. Each subcommand is a function in a module that is imported on demand."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from networks.errors import VeridetError
+from verify import __version__
+from verify.cli.console import logging_to_stderr, note
+from verify.threads import ONE_THREAD
+
+COMMANDS = {
+    "verify": "verify.cli.verify:verify",
+    "audit": "verify.cli.audit:audit",
+    "report": "verify.cli.report:report",
+}
+INTERRUPTED = 130
+
+
+def main() -> None:
+    os.environ.update(ONE_THREAD)
+    # A cluster's scheduler ends a job with SIGTERM: stop as tidily as for Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports and results make many objects and little garbage; looking for it took a fifth of a run.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()  # Nor is there any point in looking on the way out.
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status. A failure is one line on stderr."""
+    words = list(arguments) or ["--help"]
+    try:
+        with logging_to_stderr():
+            status = _application(words[0])(words, prog_name="veridet", standalone_mode=False)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except VeridetError as error:
+        return _fail(str(error))
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        return _fail(f"{error.strerror or error}{place}.")
+    except MemoryError:
+        return _fail("The machine ran out of memory.")
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    if status == INTERRUPTED:
+        note("Interrupted. A run keeps its answers, and the same command resumes it.")
+    return status if isinstance(status, int) else 0
+
+
+def _application(first_word: str) -> typer.Typer:
+    application = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    application.callback()(_veridet)
+    for name in [first_word] if first_word in COMMANDS else COMMANDS:
+        module, function = COMMANDS[name].split(":")
+        application.command(name)(getattr(import_module(module), function))
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"veridet {__version__}")
+        raise typer.Exit
+
+
+def _veridet(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Prove how good detectors of adversarial examples are."""
+
+
+def _fail(message: str, status: int = 1) -> int:
+    note(f"Error: {' '.join(line.strip() for line in message.splitlines())}")
+    return status

@@ -1,0 +1,134 @@
+"""Results go to stdout; progress and notes go to stderr."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from verify.results import Audit, Rate
+    from verify.runs import Run
+    from verify.sanity import CleanSummary
+
+LOG_LINE_SECONDS = 30.0
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("verify"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A callback for (done, total): a bar on a terminal, and a line now and then in a log."""
+    if not sys.stderr.isatty():
+        yield _log_progress(label)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = bar.add_task(label, total=None)
+
+    def update(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total)
+        bar.start()
+
+    try:
+        yield update
+    finally:
+        bar.stop()
+
+
+def _log_progress(label: str) -> Callable[[int, int], None]:
+    last = time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > LOG_LINE_SECONDS:
+            last = time.monotonic()
+            note(f"{label}: {done} of {total}")
+
+    return update
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The first column is text, and the others are aligned as numbers. No cell is markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    console.print(Text(title, style="bold"), table, "", sep="\n")
+
+
+def print_clean(summary: CleanSummary) -> None:
+    count = len(summary.labels)
+    classes = ", ".join(f"{label}: {n}" for label, n in enumerate(summary.class_counts) if n)
+    print(f"Samples by class: {classes}")
+    print(f"Clean accuracy: {_share(summary.correct, count)}")
+    for name, flags in summary.flagged.items():
+        threshold = f"threshold {summary.thresholds[name]:g}"
+        print(f"Clean samples flagged by {name}: {_share(int(flags.sum()), count)}, {threshold}")
+    print(flush=True)
+
+
+def print_rates(run: Run) -> None:
+    header = ("detector", "metric", "eps", "samples", "sat", "unsat", "undecided", "worst case")
+    rows = [(*rate[:2], f"{rate.eps:g}", *rate[3:], _interval(rate)) for rate in run.rates()]
+    print_table("Worst-case rates (fn: an attack gets through; fp: a false alarm)", header, rows)
+
+
+def print_audit(audit: Audit) -> None:
+    print(
+        f"Marabou was asked {len(audit.checks)} queries again: {len(audit.confirmed)} confirmed, "
+        f"{len(audit.unconfirmed)} unconfirmed, {len(audit.contradicted)} contradicted."
+    )
+    for failure in dict.fromkeys(check.detail for check in audit.unconfirmed if check.detail):
+        note(f"Unconfirmed because of an error: {failure}")
+    if audit.contradicted:
+        header = ("detector", "sample", "eps", "metric", "run", "Marabou")
+        rows = [(*check.result[:5], check.verdict) for check in audit.contradicted]
+        print_table("Contradictions", header, rows)
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / whole:.1%})"
+
+
+def _interval(rate: Rate) -> str:
+    return f"{rate.lower:.1%} to {rate.upper:.1%}" if rate.undecided else f"{rate.lower:.1%}"

@@ -1,0 +1,81 @@
+"""From the words of a command line to a classifier with its detectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from networks.data import Dataset, parse_number, parse_numbers
+from networks.errors import InputError
+from networks.normalisation import Normalisation
+from queries.grid import System
+from verify.systems import PerDetector, check_names, load_system
+
+T = TypeVar("T")
+
+
+def system_from_options(
+    classifier: Path,
+    detectors: Sequence[str] | None,
+    *,
+    mean: str | None,
+    std: str | None,
+    thresholds: Sequence[str] | None,
+    false_alarm_rates: Sequence[str] | None,
+    calibration: Dataset,
+    adversarial: Sequence[str] | None,
+    reads: Sequence[str] | None,
+) -> System:
+    files = [_named_file(word) for word in detectors or ()]
+    names = [name for name, _ in files]
+    check_names(names)
+    normalisation = None
+    if mean is not None or std is not None:
+        normalisation = Normalisation(
+            parse_numbers("0" if mean is None else mean, "Each mean"),
+            parse_numbers("1" if std is None else std, "Each standard deviation"),
+        )
+    return load_system(
+        classifier,
+        dict(files),
+        normalisation=normalisation,
+        threshold=_per_detector("--threshold", thresholds, names, parse_number),
+        false_alarm_rate=_per_detector(
+            "--false-alarm-rate", false_alarm_rates, names, parse_number
+        ),
+        calibration=calibration,
+        adversarial=_per_detector("--adversarial", adversarial, names, _word),
+        reads=_per_detector("--reads", reads, names, _word),
+    )
+
+
+def _named_file(word: str) -> tuple[str, Path]:
+    """`NAME=FILE`, unless the whole word is a file, as in `lr=0.1/detector.onnx`."""
+    name, equals, file = word.partition("=")
+    if equals and not Path(word).is_file():
+        return name, Path(file).expanduser()
+    return Path(word).stem, Path(word).expanduser()
+
+
+def _per_detector(
+    option: str, words: Sequence[str] | None, names: Sequence[str], parse: Callable[[str, str], T]
+) -> PerDetector[T]:
+    """`NAME=VALUE` is for one detector, and a bare `VALUE` for all the others."""
+    values: dict[str, T] = {}
+    for word in words or ():
+        name, _, value = word.rpartition("=")
+        if name in values:
+            whom = repr(name) if name else "all detectors; write NAME=VALUE for each"
+            raise InputError(f"{option} is given twice for {whom}.")
+        values[name] = parse(value, option)
+    if values and not names:
+        raise InputError(f"{option} needs a --detector.")
+    default = values.pop("", None)
+    if not values:
+        return default
+    return values if default is None else dict.fromkeys(names, default) | values
+
+
+def _word(text: str, _option: str) -> str:
+    return text

@@ -1,0 +1,109 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(name: str, metavar: str | None, panel: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=text)
+
+
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
+Out = Annotated[Path, _option("--out", "RUN", None, "The run's folder: new, empty, or to resume.")]
+
+Classifier = Annotated[Path, _option("--classifier", "C.onnx", None, "The classifier.")]
+Detectors = Annotated[
+    list[str] | None,
+    _option("--detector", "[NAME=]D.onnx", None, "A detector; repeat for more. Named by its stem."),
+]
+Mean = Annotated[
+    str | None,
+    _option("--mean", "M[,M...]", "Networks", "Subtracted from the input, after the perturbation."),
+]
+Std = Annotated[
+    str | None, _option("--std", "S[,S...]", "Networks", "Divides the input, after the mean.")
+]
+Thresholds = Annotated[
+    list[str] | None,
+    _option(
+        "--threshold",
+        "[NAME=]T",
+        "Networks",
+        "Flag scores beyond T. Default: the file's own, else 0 for a logit, 0.5 for a probability.",
+    ),
+]
+FalseAlarmRates = Annotated[
+    list[str] | None,
+    _option(
+        "--false-alarm-rate",
+        "[NAME=]R",
+        "Networks",
+        "Set the threshold so that this share of the calibration data is flagged.",
+    ),
+]
+Calibration = Annotated[
+    str | None,
+    _option("--calibration", "PATH", "Networks", "Clean data for that. Default: all of `--data`."),
+]
+Adversarial = Annotated[
+    list[str] | None,
+    _option(
+        "--adversarial",
+        "[NAME=]SIDE",
+        "Networks",
+        "What means an attack: `high` or `low` for one score, class `1` or `0` for two.",
+    ),
+]
+Reads = Annotated[
+    list[str] | None,
+    _option(
+        "--reads",
+        "[NAME=]TENSOR",
+        "Networks",
+        "The detector is a head on the classifier's `logits`, or on its tensor of this name.",
+    ),
+]
+
+Data = Annotated[
+    str,
+    _option("--data", "PATH", None, ".npz, .npy, CSV, IDX, a folder of images, mnist or mnist-5k."),
+]
+Range = Annotated[
+    tuple[str, str] | None,
+    _option("--range", "LO HI", "Data", "The input range; A,B,... per feature. Default: 0 1."),
+]
+Labels = Annotated[
+    Path | None, _option("--labels", "PATH", "Data", "The labels, if the data holds none.")
+]
+LabelColumn = Annotated[
+    str | None, _option("--label-column", "NAME", "Data", "The table's column of labels.")
+]
+Part = Annotated[
+    str | None, _option("--part", "train|test", "Data", "Where there are both. Default: test.")
+]
+Bytes = Annotated[
+    bool | None,
+    _option("--bytes/--no-bytes", None, "Data", "Scale values of 0 to 255 onto the range, or not."),
+]
+Layout = Annotated[
+    str | None,
+    _option("--layout", "ORDER", "Data", "channels-first or channels-last, where shapes are flat."),
+]
+Samples = Annotated[
+    str | None, _option("--samples", "0-20,25", "Data", "Which samples, from 0. Default: all.")
+]
+Count = Annotated[
+    int | None, _option("--count", "N", "Data", "A stratified random choice of N of the samples.")
+]
+Seed = Annotated[int, _option("--seed", "N", None, "Fixes the random choice.")]
+Force = Annotated[
+    bool, _option("--force", None, None, "Go on even if the clean samples suggest a mistake.")
+]
+
+Engine = Annotated[
+    str, _option("--engine", "auto|marabou", "Engine", "veridet's own engine, or Marabou alone.")
+]
+Timeout = Annotated[float, _option("--timeout", "SECONDS", "Engine", "The time for each query.")]
+Jobs = Annotated[int | None, _option("--jobs", "N", "Engine", "Cores to use. Default: all.")]

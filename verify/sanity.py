@@ -1,0 +1,105 @@
+"""How the networks do on clean samples. Proofs about wrongly fed networks are true, and useless."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from networks.arrays import Bools, Ints
+from networks.data import Dataset
+from networks.errors import InputError
+from queries.grid import System
+
+FEWEST_TO_JUDGE = 50
+_GO_ON = "or go on anyway with --force (force=True in Python)"
+
+
+@dataclass(frozen=True, eq=False)
+class CleanSummary:
+    """Labels, predictions and flags of the same unperturbed samples."""
+
+    classes: int
+    labels: Ints
+    predicted: Ints
+    flagged: dict[str, Bools]
+    thresholds: dict[str, float]
+
+    @property
+    def class_counts(self) -> Ints:
+        return np.bincount(self.labels, minlength=self.classes)
+
+    @property
+    def correct(self) -> int:
+        return int((self.labels == self.predicted).sum())
+
+    def raise_if_senseless(self) -> None:
+        count = len(self.labels)
+        if count < FEWEST_TO_JUDGE:
+            return
+        if self._near_chance():
+            raise InputError(
+                f"The classifier gets {self.correct} of {count} clean samples right, which is no "
+                "better than guessing: check the scaling (--range, --mean, --std), the layout "
+                f"(--layout) and the labels, {_GO_ON}."
+            )
+        for name, flags in self.flagged.items():
+            if 2 * flags.sum() > count:
+                raise InputError(
+                    f"The detector {name!r} flags {flags.sum()} of {count} clean samples: check "
+                    "its polarity (--adversarial), its threshold (--threshold) and the scaling "
+                    f"(--range, --mean, --std), {_GO_ON}."
+                )
+
+    def _near_chance(self) -> bool:
+        """Within two standard errors or ten points of chance, or one answer to mixed samples."""
+        count, chance = len(self.labels), 1 / self.classes
+        margin = max(2 * math.sqrt(chance * (1 - chance) / count), min(chance, 0.1))
+        accuracy = self.correct / count
+        constant = (self.predicted == self.predicted[0]).all()
+        return bool(accuracy < chance + margin or (constant and accuracy < 0.9))
+
+
+def fit(system: System, data: Dataset) -> Dataset:
+    """The data in the classifier's order of features, and in its own shape if that is the same."""
+    fitted = data.fitted(system.classifier.model.input_shape, system.classifier.classes)
+    reshaped = fitted.x.size == data.x.size and np.may_share_memory(fitted.x, data.x)
+    return replace(fitted, x=data.x) if reshaped else fitted
+
+
+def summarise_clean(system: System, data: Dataset, samples: Sequence[int]) -> CleanSummary:
+    """Run fitted samples through the user's own files, and the graphs beside them."""
+    if outside := [number for number in samples if not 0 <= number < len(data)]:
+        raise InputError(
+            f"There is no sample {outside[0]}: the data's samples are numbered 0 to {len(data) - 1}."
+        )
+    chosen = data.subset(samples)
+    classifier = system.classifier
+    classifier.model.check(chosen.x[:8])
+    return CleanSummary(
+        classifier.classes,
+        chosen.y,
+        classifier.predict(chosen.x),
+        {detector.name: detector.flags(chosen.x) for detector in system.detectors},
+        {detector.name: detector.threshold for detector in system.detectors},
+    )
+
+
+def check_clean(
+    system: System,
+    data: Dataset,
+    samples: Sequence[int] | None = None,
+    *,
+    force: bool = False,
+    show: Callable[[CleanSummary], None] | None = None,
+) -> CleanSummary:
+    """Show the summary, and unless forced, stop where it makes no sense."""
+    numbers = range(len(data)) if samples is None else samples
+    summary = summarise_clean(system, fit(system, data), numbers)
+    if show:
+        show(summary)
+    if not force:
+        summary.raise_if_senseless()
+    return summary

@@ -1,0 +1,66 @@
+-- Format 1 of a run's record. docs/runs.md describes it.
+
+-- What answers are keyed by: content, never the name of a file or a sample's number.
+CREATE TABLE networks (
+    digest TEXT PRIMARY KEY,
+    options TEXT NOT NULL,  -- JSON
+    content BLOB NOT NULL   -- ONNX
+);
+CREATE TABLE problems (
+    id INTEGER PRIMARY KEY,
+    definition TEXT NOT NULL UNIQUE  -- JSON: networks, metric, input range and engine
+);
+CREATE TABLE inputs (
+    id INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    label INTEGER NOT NULL,
+    point BLOB NOT NULL  -- little-endian float32
+);
+
+-- Everything that was ever found out. A decided answer is never replaced.
+CREATE TABLE witnesses (
+    digest BLOB NOT NULL UNIQUE,
+    point BLOB NOT NULL
+);
+CREATE TABLE answers (
+    input INTEGER NOT NULL REFERENCES inputs,
+    problem INTEGER NOT NULL REFERENCES problems,
+    eps REAL NOT NULL,
+    verdict TEXT NOT NULL,
+    decided_by TEXT NOT NULL,
+    seconds REAL NOT NULL,
+    time_limit REAL NOT NULL,
+    witness BLOB REFERENCES witnesses (digest),
+    detail TEXT NOT NULL,
+    PRIMARY KEY (input, problem, eps)
+) WITHOUT ROWID;
+CREATE TABLE audits (
+    input INTEGER NOT NULL REFERENCES inputs,
+    problem INTEGER NOT NULL REFERENCES problems,
+    eps REAL NOT NULL,
+    verdict TEXT NOT NULL,
+    seconds REAL NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (input, problem, eps)
+) WITHOUT ROWID;
+
+-- What each batch asked last, in the user's names and numbers.
+CREATE TABLE batches (
+    name TEXT PRIMARY KEY,
+    description TEXT NOT NULL,  -- JSON
+    fault TEXT                  -- why its verdicts cannot be trusted
+);
+CREATE TABLE queries (
+    batch TEXT NOT NULL REFERENCES batches,
+    detector TEXT NOT NULL,
+    sample INTEGER NOT NULL,
+    eps REAL NOT NULL,
+    metric TEXT NOT NULL,
+    input INTEGER NOT NULL REFERENCES inputs,
+    problem INTEGER NOT NULL REFERENCES problems
+);
+
+-- Whatever else a command keeps.
+CREATE TABLE run (kind TEXT NOT NULL);
+CREATE TABLE records (name TEXT PRIMARY KEY, document TEXT NOT NULL);
+CREATE TABLE files (name TEXT PRIMARY KEY, content BLOB NOT NULL);

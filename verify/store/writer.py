@@ -1,0 +1,161 @@
+"""Everything that is written to a run's record."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from networks.arrays import Float32
+from networks.errors import InputError
+from queries.grid import QueryId
+from queries.query import Verdict
+from verify.store import database
+from verify.store.rows import Key, Row, digest, encode_point
+
+ROWS_A_STATEMENT = 1000
+_UNDECIDED = "verdict NOT IN ('sat', 'unsat')"
+
+
+@contextmanager
+def open_store(folder: str | PathLike[str], kind: str | None = "verify") -> Iterator[Store]:
+    """Become the one writer of a run.
+
+    `kind` is the command that the folder belongs to, so that one cannot replace another's results.
+    With None, the run must exist, and may be of any kind.
+    """
+    path = Path(folder)
+    if kind is None:
+        kind = _kind_of(path)
+    with database.writing(path, kind) as connection:
+        if (found := _kind_of(path)) != kind:
+            raise InputError(f"{path} holds a run of `veridet {found}`, so choose another folder.")
+        yield Store(path, connection)
+
+
+def _kind_of(folder: Path) -> str:
+    with database.reading(folder) as connection:
+        return str(connection.execute("SELECT kind FROM run").fetchone()[0])
+
+
+class Store:
+    """A run that is open for writing. Each method is one transaction; call one at a time."""
+
+    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
+        self.folder = folder
+        self._connection = connection
+
+    def put_record(self, name: str, document: Any) -> None:
+        """Keep a JSON document."""
+        self._execute("REPLACE INTO records VALUES (?, ?)", name, json.dumps(document))
+
+    def record(self, name: str) -> Any:
+        rows = self._execute("SELECT document FROM records WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else None
+
+    def put_file(self, name: str, content: bytes) -> None:
+        self._execute("REPLACE INTO files VALUES (?, ?)", name, content)
+
+    def file(self, name: str) -> bytes | None:
+        rows = self._execute("SELECT content FROM files WHERE name = ?", name)
+        return bytes(rows[0][0]) if rows else None
+
+    def put_batch(
+        self,
+        name: str,
+        description: Mapping[str, Any],
+        networks: Mapping[str, tuple[Mapping[str, Any], bytes]],
+        samples: Mapping[int, tuple[Float32, int]],
+        problems: Mapping[tuple[str, str], Mapping[str, Any]],
+        queries: Sequence[QueryId],
+    ) -> dict[QueryId, Key]:
+        """Set what a batch asks, and return each query's key. Earlier answers all stay.
+
+        `networks` maps a digest to options and ONNX bytes, and `problems` maps a detector's name
+        and a metric to all that an answer depends on besides the sample and the radius.
+        """
+        with self._transaction() as connection:
+            connection.executemany(
+                "INSERT OR IGNORE INTO networks VALUES (?, ?, ?)",
+                [(key, json.dumps(options), onnx) for key, (options, onnx) in networks.items()],
+            )
+            inputs = {number: self._input_id(*sample) for number, sample in samples.items()}
+            ids = {kind: self._problem_id(definition) for kind, definition in problems.items()}
+            keys = {q: Key(inputs[q.sample], ids[q.detector, q.metric], q.eps) for q in queries}
+            connection.execute(
+                "REPLACE INTO batches VALUES (?, ?, NULL)", (name, json.dumps(description))
+            )
+            connection.execute("DELETE FROM queries WHERE batch = ?", (name,))
+            connection.executemany(
+                "INSERT INTO queries VALUES (?, ?, ?, ?, ?, ?, ?)",
+                ((name, *q[:3], str(q.metric), *key[:2]) for q, key in keys.items()),
+            )
+        return keys
+
+    def put_fault(self, batch: str, message: str) -> None:
+        """Mark a batch's verdicts as not to be trusted."""
+        self._execute("UPDATE batches SET fault = ? WHERE name = ?", message, batch)
+
+    def answered(self, batch: str) -> dict[Key, tuple[Verdict, float]]:
+        """The verdict and the time limit of each stored answer to a batch's queries."""
+        rows = self._execute(
+            "SELECT input, problem, eps, verdict, time_limit"
+            " FROM queries JOIN answers USING (input, problem, eps) WHERE batch = ?",
+            batch,
+        )
+        return {Key(*row[:3]): (Verdict(row[3]), row[4]) for row in rows}
+
+    def put_answers(self, answers: Sequence[tuple[Key, Row]]) -> None:
+        witnesses = {row.witness: row.point for _, row in answers if row.witness}
+        with self._transaction():
+            self._insert("INSERT OR IGNORE INTO witnesses VALUES {}", list(witnesses.items()))
+            self._insert(
+                "INSERT INTO answers VALUES {} ON CONFLICT (input, problem, eps) DO UPDATE SET"
+                " (verdict, decided_by, seconds, time_limit, witness, detail) = ("
+                "  excluded.verdict, excluded.decided_by, excluded.seconds, excluded.time_limit,"
+                f" excluded.witness, excluded.detail) WHERE {_UNDECIDED}",
+                [(*key, str(row.verdict), *row[1:6]) for key, row in answers],
+            )
+
+    def put_check(self, batch: str, query: QueryId, row: Row) -> None:
+        """Keep an audit's answer. A later timeout erases no confirmation or contradiction."""
+        self._execute(
+            "INSERT INTO audits SELECT input, problem, eps, ?, ?, ? FROM queries"
+            " WHERE (batch, detector, sample, eps, metric) = (?, ?, ?, ?, ?)"
+            " ON CONFLICT (input, problem, eps) DO UPDATE SET (verdict, seconds, detail) ="
+            f" (excluded.verdict, excluded.seconds, excluded.detail) WHERE {_UNDECIDED}",
+            *(str(row.verdict), row.seconds, row.detail, batch, *query[:3], str(query.metric)),
+        )
+
+    def _input_id(self, point: Float32, label: int) -> int:
+        content = encode_point(point)
+        key = digest(b"%d:%b" % (label, content))
+        execute = self._connection.execute
+        execute("INSERT OR IGNORE INTO inputs VALUES (NULL, ?, ?, ?)", (key, label, content))
+        return int(execute("SELECT id FROM inputs WHERE digest = ?", (key,)).fetchone()[0])
+
+    def _problem_id(self, definition: Mapping[str, Any]) -> int:
+        text = json.dumps(definition, sort_keys=True)
+        execute = self._connection.execute
+        execute("INSERT OR IGNORE INTO problems VALUES (NULL, ?)", (text,))
+        return int(execute("SELECT id FROM problems WHERE definition = ?", (text,)).fetchone()[0])
+
+    def _insert(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        # Many rows a statement: executemany gives up the GIL after each row, and beside a busy
+        # engine it would wait 5 ms every time to get it back.
+        for start in range(0, len(rows), ROWS_A_STATEMENT):
+            chunk = rows[start : start + ROWS_A_STATEMENT]
+            marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
+            self._connection.execute(statement.format(marks), list(chain.from_iterable(chunk)))
+
+    def _execute(self, statement: str, *parameters: Any) -> list[Any]:
+        with self._transaction() as connection:
+            return connection.execute(statement, parameters).fetchall()
+
+    def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        return database.transaction(self._connection, self.folder)

@@ -1,0 +1,71 @@
+"""What `veridet verify` does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from os import PathLike
+
+from networks.data import Dataset, DataSource, choose, load_data, parse_samples
+from networks.errors import InputError
+from queries.engines import load_engine
+from queries.grid import NO_DETECTOR, Metric, System
+from verify.batch import Progress, grid, run_batch
+from verify.runs import Run
+from verify.sanity import CleanSummary, check_clean, fit
+from verify.settings import DEFAULT_ENGINE, DEFAULT_TIMEOUT, Settings
+from verify.store import open_store
+
+
+def verify_detectors(
+    system: System,
+    data: DataSource,
+    radii: float | str | Iterable[float | str],
+    out: str | PathLike[str],
+    *,
+    samples: str | Iterable[int] | None = None,
+    count: int | None = None,
+    seed: int = 0,
+    metrics: str | Iterable[str] = tuple(Metric),
+    baseline: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    engine: str = DEFAULT_ENGINE,
+    jobs: int | None = None,
+    force: bool = False,
+    show_clean: Callable[[CleanSummary], None] | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Decide every query of a grid, and keep the answers in the folder `out`. Resumes a run.
+
+    `samples` lists the samples to verify, and `count` takes a stratified choice among them by
+    `seed`. `baseline` adds the classifier without a detector. `force` goes on even where the clean
+    samples suggest a mistake. Queries on which an engine failed are results with the verdict
+    `error`; `Run.raise_errors` turns them into an exception.
+    """
+    settings = Settings(timeout, engine, jobs)
+    dataset = fit(system, data if isinstance(data, Dataset) else load_data(data))
+    numbers = choose_samples(dataset, samples, count, seed)
+    names = [detector.name for detector in system.detectors]
+    if baseline or not names:
+        names.insert(0, NO_DETECTOR)
+    ladder = [radii] if isinstance(radii, str) or not isinstance(radii, Iterable) else radii
+    queries = grid(names, numbers, ladder, [metrics] if isinstance(metrics, str) else metrics)
+    if not queries:
+        raise InputError("There is nothing to verify: give a radius, and for fp a detector.")
+    clean = check_clean(system, dataset, numbers, force=force, show=show_clean)
+    load_engine(engine)
+    with open_store(out) as store:
+        return run_batch(store, system, dataset, queries, settings, progress=progress, clean=clean)
+
+
+def choose_samples(
+    data: Dataset, samples: str | Iterable[int] | None, count: int | None, seed: int
+) -> list[int]:
+    """Sorted sample numbers: those listed, or all, cut down to a stratified `count`."""
+    if samples is None:
+        numbers = list(range(len(data)))
+    else:
+        listed = samples if isinstance(samples, str) else ",".join(str(int(n)) for n in samples)
+        numbers = parse_samples(listed, len(data))
+    if count is None:
+        return numbers
+    return [numbers[index] for index in choose(data.y[numbers], count, seed)]
