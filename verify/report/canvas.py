@@ -1,0 +1,115 @@
+"""What all figures share: their size, their style, and a mark for each detector."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+
+WIDTH = 6.9  # inches: a thesis's text width, or a little more
+INK, MUTED, FAINT = "#1b1b1b", "#5c5c5c", "#e6e6e6"
+PERCENT = FuncFormatter(lambda rate, _: f"{round(100 * rate, 6):g}%")
+
+STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": FAINT,
+    "grid.linewidth": 0.5,
+    "xtick.labelsize": 7.5,
+    "ytick.labelsize": 7.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a detector's name is a dollar sign
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+Mark = dict[str, Any]
+NEVER_FLAG: Mark = {"marker": "s", "ms": 7, "mfc": "white", "mec": INK, "mew": 1.1, "color": INK}
+ALWAYS_FLAG: Mark = {**NEVER_FLAG, "marker": "x", "ms": 6, "mew": 1.3}
+
+# Okabe and Ito's colours. The two cycles' lengths are coprime, so 63 marks differ; in grey, shape
+# and number tell them apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#f0e442")
+_SHAPES = {"o": 5.5, "^": 6.2, "D": 4.8, "v": 6.2, "P": 6.5, "<": 6.2, "*": 8.5, ">": 6.2, "p": 6.5}
+_LONGEST_NAME = 34
+_KEY_ROW = 0.158
+
+
+def marks(names: Iterable[str]) -> dict[str, Mark]:
+    return {
+        name: {"marker": shape, "ms": size, "color": colour, "mec": INK, "mew": 0.5}
+        for name, (shape, size), colour in zip(names, cycle(_SHAPES.items()), cycle(_COLOURS))
+    }
+
+
+def short_name(name: str) -> str:
+    name, half = " ".join(name.split()), _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def numbered_key(styles: dict[str, Mark]) -> list[tuple[str, Mark]]:
+    return [
+        (f"{at}  {short_name(name)}", mark) for at, (name, mark) in enumerate(styles.items(), 1)
+    ]
+
+
+def canvas(
+    panels: int,
+    height: float,
+    key: Sequence[tuple[str, Mark]],
+    footnote: str,
+    top: float = 0.3,
+    left: float = 0.6,
+    bottom: float = 0.48,
+) -> tuple[Figure, list[Axes]]:
+    """Panels in a row over a key and a footnote. Lengths are in inches.
+
+    The layout is computed here, as Matplotlib's own would draw each figure twice more.
+    """
+    longest = max((len(label) for label, _ in key), default=1)
+    columns = max(1, min(4, int(WIDTH / (0.5 + 0.066 * longest))))
+    below = 0.22 + (_KEY_ROW * math.ceil(len(key) / columns) + 0.1 if key else 0)
+    total = top + height + bottom + below
+    figure = Figure(figsize=(WIDTH, total))
+    right = 0.18
+    slot = WIDTH / panels if panels > 1 else max(WIDTH * 0.6, left + 3)
+    start = (WIDTH - slot * panels) / 2
+    axes = [
+        figure.add_axes(
+            (
+                (start + index * slot + left) / WIDTH,
+                (below + bottom) / total,
+                (slot - left - right) / WIDTH,
+                height / total,
+            )
+        )
+        for index in range(panels)
+    ]
+    if key:
+        figure.legend(
+            [Line2D([], [], **{"ls": "", **mark}) for _, mark in key],
+            [label for label, _ in key],
+            loc="upper center",
+            bbox_to_anchor=(0.5, below / total),
+            ncols=columns,
+            handletextpad=0.4,
+            columnspacing=1.6,
+            borderaxespad=0,
+        )
+    figure.text(0.5, 0.06 / total, footnote, ha="center", va="bottom", size=7, color=MUTED)
+    return figure, axes

@@ -1,0 +1,82 @@
+"""How numbers and terms are written throughout a report."""
+
+from collections.abc import Iterable, Sequence
+
+from queries.grid import NO_DETECTOR, Metric
+from verify.comparison import View
+from verify.statistics import Correlation, Share, Undefined
+
+METRIC_NAMES = {Metric.FN: "False negatives", Metric.FP: "False positives"}
+SCORE_NAMES = {
+    (Metric.FN, View.SAME_RADIUS): "samples with a missed attack",
+    (Metric.FN, View.PER_ATTACK): "misses per successful attack",
+    (Metric.FN, View.USUAL): "misses on the detector's own attacks",
+    (Metric.FP, View.SAME_RADIUS): "false alarms on noise",
+    (Metric.FP, View.USUAL): "false alarms on clean samples",
+}
+
+
+def display_name(name: str) -> str:
+    return "no detector" if name == NO_DETECTOR else name
+
+
+def radius(eps: float) -> str:
+    """Short where that is exact, so that no two radii read alike."""
+    if float(short := f"{eps:.6g}") == eps:
+        return short
+    steps = round(eps * 255, 2)
+    return f"{steps:g}/255" if steps / 255 == eps else f"{eps:.9g}"
+
+
+def percent(rate: float) -> str:
+    """Only none is 0.0%, and only all is 100.0%."""
+    if 0 < rate < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
+
+
+def span(rates: Iterable[float], link: str = " to ") -> str:
+    ordered = sorted(rates)
+    return link.join(dict.fromkeys((percent(ordered[0]), percent(ordered[-1]))))
+
+
+def rate(share: Share) -> str:
+    return span((share.lower, share.upper), "–") if share.total else "undefined"
+
+
+def fraction(share: Share) -> str:
+    ends = dict.fromkeys(_count(end) for end in (share.count, share.count + share.undecided))
+    return f"{'–'.join(ends)}/{_count(share.total)}"
+
+
+def rate_and_fraction(share: Share) -> str:
+    return f"{rate(share)} ({fraction(share)})"
+
+
+def _count(value: float) -> str:
+    return f"{value:.1f}".removesuffix(".0")
+
+
+def signed(value: float) -> str:
+    text = f"{value:+.2f}"
+    return "0.00" if float(text) == 0 else text.replace("-", "−")
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def coefficients(correlation: Correlation | Undefined) -> str:
+    if isinstance(correlation, Undefined):
+        return "undefined"
+    return f"r = {signed(correlation.pearson)}, ρ = {signed(correlation.spearman)}"
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
