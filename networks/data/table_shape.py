@@ -29,6 +29,7 @@ class TableShape:
     width: int
     features: list[int]
     label: int | None
+    label_guessed: bool
 
 
 def is_skipped(row: Row) -> bool:
@@ -53,17 +54,21 @@ def find_shape(
     indexes = [at for at in columns[:1] if header and _plain(header[at]) in _INDEX_HEADS]
     words = [at for at in columns if _cells(body, at) and not any(map(is_number, _cells(body, at)))]
 
-    label = None
+    label, guessed = None, False
     if label_column is not None:
         label = _given_label(label_column, header, columns, path)
     elif labelled or _named_labels(header, certain=True):
         others = [at for at in columns if at not in indexes]
         found = _named_labels(header) or [at for at in words if at in others]
-        label = _only(found or _class_like_ends(header, body, others), path)
+        if guessed := not found:
+            found = _class_like_ends(header, body, others)
+        if len(found) != 1:
+            raise unclear_label(path)
+        label = found[0]
     features = [at for at in columns if at not in (label, *indexes, *words)]
     if not features:
         raise InputError(f"{path} has no columns of features.")
-    return TableShape(separator, numbered[0][0], width, features, label)
+    return TableShape(separator, numbered[0][0], width, features, label, guessed)
 
 
 def _find_header(rows: Numbered, separator: str, path: Path) -> tuple[Row, Numbered]:
@@ -179,13 +184,11 @@ def _class_like_ends(header: Row, body: list[Row], columns: list[int]) -> list[i
     return [at for at, cells in ends.items() if len(cells) > 1 and all(map(_is_whole, cells))]
 
 
-def _only(found: list[int], path: Path) -> int:
-    if len(found) != 1:
-        raise InputError(
-            f"It is not clear which column of {path} holds the labels; call it label, "
-            "or give --label-column with its name, its number from 1, first or last."
-        )
-    return found[0]
+def unclear_label(path: Path) -> InputError:
+    return InputError(
+        f"It is not clear which column of {path} holds the labels; call it label, "
+        "or give --label-column with its name, its number from 1, first or last."
+    )
 
 
 def _is_whole(cell: str) -> bool:

@@ -4,15 +4,22 @@ import csv
 import gzip
 import re
 from array import array
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from networks.data.raw import Raw, check_size
-from networks.data.table_shape import Row, TableShape, find_shape, is_number, is_skipped
+from networks.data.raw import MAX_VALUES, Raw, check_size
+from networks.data.table_shape import (
+    Row,
+    TableShape,
+    find_shape,
+    is_number,
+    is_skipped,
+    unclear_label,
+)
 from networks.errors import InputError
 
 _LINES_TO_JUDGE_BY = 60
@@ -22,17 +29,49 @@ _MAYBE_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2},\d{3}")
 
 def read_table(path: Path, label_column: str | None, labelled: bool) -> Raw:
     """`labelled` is false where the labels come from elsewhere."""
+    try:
+        with _open(path) as file:
+            head = list(islice(file, _LINES_TO_JUDGE_BY))
+        shape = find_shape(head, path, label_column, labelled)
+        values, labels = _read_plain_numbers(path, shape) or _read_row_by_row(path, shape)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a readable table ({error}).") from error
+    if shape.label_guessed:
+        # In a file sorted by label, the first lines may have made the wrong end look right.
+        other_end = values[:, -1 if (shape.label or 0) < shape.features[0] else 0]
+        if np.ptp(other_end) > 0 and np.array_equal(other_end, np.floor(other_end)):
+            raise unclear_label(path)
+    if values.min() >= -(2**15) and values.max() < 2**15:
+        whole = values.astype(np.int16)
+        values = whole if np.array_equal(whole, values) else values
+    return Raw(values, labels)
+
+
+def _read_plain_numbers(path: Path, shape: TableShape) -> Raw | None:
+    """Ten times as fast as row by row, for a table that holds nothing but numbers."""
     with _open(path) as file:
-        head = list(islice(file, _LINES_TO_JUDGE_BY))
+        start = shape.first_line - 1
+        lines = islice(file, start, start + MAX_VALUES // shape.width)
+        separator = None if shape.separator == " " else shape.separator
         try:
-            shape = find_shape(head, path, label_column, labelled)
-            reader = csv.reader(chain(head, file), delimiter=shape.separator, skipinitialspace=True)
-            table = _Table(path, shape)
-            for row in reader:
-                if reader.line_num >= shape.first_line and not is_skipped(row):
-                    table.add(row, reader.line_num)
-        except csv.Error as error:
-            raise InputError(f"{path} is not a readable table ({error}).") from error
+            table = np.loadtxt(lines, np.float32, comments=None, delimiter=separator, ndmin=2)
+        except ValueError:
+            return None
+        if any(map(str.strip, file)):
+            raise InputError(f"{path} is past the limit of {MAX_VALUES:,} values.")
+    if table.shape[1] != shape.width:
+        return None
+    labels = None if shape.label is None else table[:, shape.label].copy()
+    return Raw(table.take(shape.features, axis=1), labels)
+
+
+def _read_row_by_row(path: Path, shape: TableShape) -> Raw:
+    table = _Table(path, shape)
+    with _open(path) as file:
+        reader = csv.reader(file, delimiter=shape.separator, skipinitialspace=True)
+        for row in reader:
+            if reader.line_num >= shape.first_line and not is_skipped(row):
+                table.add(row, reader.line_num)
     return table.finished()
 
 
@@ -113,9 +152,6 @@ class _Table:
         last = self.labels[-1] if self.labels else ""
         if last.casefold() in _SUMMARIES and self.labels.count(last) == 1:
             raise InputError(f"The last row of {self.path} is a summary ({last}), not a sample.")
-        values: NDArray[Any] = np.frombuffer(self.values, np.float32)
-        if values.min() >= -(2**15) and values.max() < 2**15:
-            whole = values.astype(np.int16)
-            values = whole if np.array_equal(whole, values) else values
+        values = np.frombuffer(self.values, np.float32)
         labels = None if self.shape.label is None else np.array(self.labels)
         return Raw(values.reshape(-1, len(self.shape.features)), labels)

@@ -73,6 +73,7 @@ def test_tables_as_people_save_them(load, text):
         ("a;b;label\n1.234;0,5;0\n2;1;1\n", "one decimal mark"),
         ("a,b,c\n0.5,0.5,1\n0.5,0.25,0\n", "--label-column"),
         ("1,0.5,0\n0,0.5,1\n", "--label-column"),
+        pytest.param("1,0.5,0\n0,0.5,0\n" * 50 + "0,0.5,1\n", "--label-column", id="sorted"),
     ],
 )
 def test_doubtful_tables_are_refused_with_the_cause(load, text, cause):
@@ -96,6 +97,16 @@ def test_a_gzipped_table_of_pixels_is_scaled(tmp_path):
     data = load_data(tmp_path / "digits.CSV.gz")
     np.testing.assert_array_equal(data.x, np.float32([[0, 1, 0], [0.2, 0.4, 0]]))
     assert data.y.tolist() == [7, 3]
+
+
+@pytest.mark.parametrize(
+    "text", [CLEAN, CLEAN.replace(",0\n", ",zero\n").replace(",1\n", ",one\n")]
+)
+def test_tables_past_the_limit_are_refused(load, monkeypatch, text):
+    monkeypatch.setattr("networks.data.raw.MAX_VALUES", 5)
+    monkeypatch.setattr("networks.data.tables.MAX_VALUES", 5)
+    with pytest.raises(InputError, match="limit"):
+        load(text)
 
 
 def test_other_encodings_are_named_as_the_cause(tmp_path):

@@ -18,8 +18,7 @@ PERCENT = FuncFormatter(lambda rate, _: f"{round(100 * rate, 6):g}%")
 
 STYLE = {
     "font.size": 8,
-    "axes.titlesize": 9,
-    "axes.titleweight": "bold",
+    "axes.titlesize": 10,  # not bold: embedding a second font nearly doubles a PDF's time
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -42,9 +41,9 @@ Mark = dict[str, Any]
 NEVER_FLAG: Mark = {"marker": "s", "ms": 7, "mfc": "white", "mec": INK, "mew": 1.1, "color": INK}
 ALWAYS_FLAG: Mark = {**NEVER_FLAG, "marker": "x", "ms": 6, "mew": 1.3}
 
-# Okabe and Ito's colours. The two cycles' lengths are coprime, so 63 marks differ; in grey, shape
-# and number tell them apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#f0e442")
+# Okabe and Ito's colours, with a darker yellow. The two cycles' lengths are coprime, so 63 marks
+# differ; in grey, shape and number tell them apart.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#b5a300")
 _SHAPES = {"o": 5.5, "^": 6.2, "D": 4.8, "v": 6.2, "P": 6.5, "<": 6.2, "*": 8.5, ">": 6.2, "p": 6.5}
 _LONGEST_NAME = 34
 _KEY_ROW = 0.158

@@ -82,14 +82,15 @@ def _on_metric(results: MetricComparison) -> Sentences:
         )
     if results.headline.views:
         yield _same_radius(results)
-        yield _usual_practice(results)
+        if results.headline.views[View.USUAL].scored:
+            yield _usual_practice(results)
 
 
 def _no_difference(results: MetricComparison) -> tuple[str, str]:
     rung = results.headline
     detail = (
-        f"No paired test is significant at {LEVEL:.0%} after Holm's correction (smallest p: "
-        f"{words.p_value(min(test.p for test in results.between_detectors))}), "
+        f"No paired test is significant at {LEVEL:.0%} after Holm's correction (at best "
+        f"{words.p_statement(min(test.p for test in results.between_detectors))}), "
         "so these samples do not support a ranking"
     )
     if rung.views:
@@ -144,7 +145,7 @@ def _against_undefended(results: MetricComparison) -> tuple[str, str]:
         "of the samples can be attacked."
     )
     if not better:
-        return "No detector is shown to do better than the undefended classifier.", detail
+        return "None of the detectors is shown to improve on the undefended classifier.", detail
     return (
         f"{len(better)} of {words.counted(len(rung.detectors), 'detector')} "
         f"{'does' if len(better) == 1 else 'do'} better than the undefended classifier.",
@@ -154,10 +155,10 @@ def _against_undefended(results: MetricComparison) -> tuple[str, str]:
 
 def _same_radius(results: MetricComparison) -> tuple[str, str]:
     scatter = results.headline.views[View.SAME_RADIUS]
-    lead, detail = _relation("Scores at the same radius", scatter)
+    lead, detail = _relation("Test-set scores at the same radius", scatter)
     if isinstance(scatter.correlation, Correlation):
         detail += (
-            " Every mistake on this test set is also a worst case, "
+            " Each mistake on this test set also counts in the worst case, "
             "which favours a positive coefficient."
         )
     along = [rung.views[View.SAME_RADIUS].correlation for rung in results.rungs]
@@ -179,8 +180,7 @@ def _usual_practice(results: MetricComparison) -> tuple[str, str]:
         else "False-alarm rates on clean samples",
         scatter,
     )
-    if scatter.scored:
-        detail += f" This usual score is {words.span(p.score.lower for p in scatter.scored)}."
+    detail += f" This usual score is {words.span(p.score.lower for p in scatter.scored)}."
     if results.metric is Metric.FP and isinstance(scatter.correlation, Correlation):
         detail += " Between detectors calibrated to one rate, it differs only by chance."
     return lead, detail
@@ -192,16 +192,15 @@ def _relation(scores: str, scatter: Scatter) -> tuple[str, str]:
         lead = f"{scores} cannot be correlated with the worst case."
         detail = f"The coefficients are undefined: {correlation.reason}."
     else:
-        trend = _trend(correlation)
-        if if_sat is not None and _trend(if_sat) != trend:
-            trend = "have a relation that depends on the undecided queries in"
-        lead = f"{scores} {trend} the worst case."
+        lead = f"{scores} {_trend(correlation)} the worst case."
+        if if_sat is not None and _trend(if_sat) != _trend(correlation):
+            lead = f"{scores} may correlate with the worst case: it turns on the undecided queries."
         detail = (
-            f"Pearson's r = {words.signed(correlation.pearson)} (p: {words.p_value(correlation.p)})"
+            f"Pearson's r = {words.signed(correlation.pearson)} ({words.p_statement(correlation.p)})"
             f" and Spearman's ρ = {words.signed(correlation.spearman)}, "
             f"over {correlation.points} detectors."
         )
-    if if_sat is not None:
+    if if_sat is not None and words.coefficients(if_sat) != words.coefficients(correlation):
         detail += f" Taking undecided queries as sat: {words.coefficients(if_sat)}."
     return lead, detail
 

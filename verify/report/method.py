@@ -70,8 +70,8 @@ def _data(record: StudyRecord) -> str:
 def _radii(record: StudyRecord) -> Iterator[str]:
     for metric, ladder in record.ladders.items():
         text = (
-            f"The headline radius for {metric} is {words.radius(ladder.headline)}, "
-            f"by the rule: {ladder.rule.rstrip('.')}."
+            f"The headline radius for {metric} is {words.radius(ladder.headline)}: by rule, the "
+            f"one that comes nearest to where {ladder.rule}."
         )
         if ladder.calibration_rates:
             rate = ladder.calibration_rates[ladder.radii.index(ladder.headline)]

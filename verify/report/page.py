@@ -20,7 +20,7 @@ from verify.report.canvas import STYLE
 from verify.report.findings import LIMITS, WARNINGS, audit_outcome, list_findings
 from verify.report.method import audit_table, method_paragraphs, method_tables
 from verify.report.radius_plots import correlation_figure, rates_figure
-from verify.report.scatter_plots import comparison_figure, other_scores_figure
+from verify.report.scatter_plots import comparison_figure, other_scores, other_scores_figure
 from verify.report.tables import metric_tables
 from verify.statistics import MIN_POINTS
 
@@ -60,7 +60,7 @@ PLOTS = {
         "Per successful attack: both axes count only what can be attacked. Fixed test set: the "
         "attacks that each detector was built against, at their own radii. That and the clean "
         "false-alarm rate are the usual scores. Bars and baselines are as in the first figure.",
-        _scored,
+        lambda comparison: bool(other_scores(comparison)),
     ),
     "correlation-by-radius": Plot(
         correlation_figure,

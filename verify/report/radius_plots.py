@@ -105,7 +105,7 @@ def _rates_at_one_radius(
         axes.set_yticks(range(len(names)), [""] * len(names) if index else labels)
         axes.set(xlim=(-0.04, 1.04), ylim=(len(names) - 0.4, -0.6), xlabel="Verified worst case")
         axes.xaxis.set_major_formatter(PERCENT)
-        axes.set_title(metric_topic(results), size=8)
+        axes.set_title(metric_topic(results), size=8.5)
     return figure
 
 

@@ -46,20 +46,26 @@ def comparison_figure(comparison: Comparison, footnote: str) -> Figure:
     return figure
 
 
-def other_scores_figure(comparison: Comparison, footnote: str) -> Figure:
-    styles = marks(comparison.groups)
-    shown = [
-        (comparison.metrics[metric], view, title)
+def other_scores(comparison: Comparison) -> list[tuple[MetricComparison, View, str]]:
+    """The further views in which some detector has a score, with their titles."""
+    return [
+        (results, view, title)
         for (metric, view), title in _OTHER_TITLES.items()
-        if metric in comparison.metrics and view in comparison.metrics[metric].headline.views
+        if (results := comparison.metrics.get(metric))
+        and (scatter := results.headline.views.get(view))
+        and scatter.scored
     ]
+
+
+def other_scores_figure(comparison: Comparison, footnote: str) -> Figure:
+    styles, shown = marks(comparison.groups), other_scores(comparison)
     figure, panels = canvas(len(shown), 1.95, _key(styles), footnote, top=0.56, bottom=0.6)
     for axes, (results, view, title) in zip(panels, shown, strict=True):
         _draw(axes, results, view, styles, title, ticks=3)
         axes.set_xlabel(textwrap.fill(words.SCORE_NAMES[results.metric, view].capitalize(), 24))
-        among = ", if attackable" if view is View.PER_ATTACK else ""
+        what = "Sat per attackable" if view is View.PER_ATTACK else f"Worst-case {results.metric}"
         eps = words.radius(results.headline.eps)
-        axes.set_ylabel(f"Worst-case {results.metric} at ε = {eps}{among}", size=7.5, labelpad=1)
+        axes.set_ylabel(f"{what} at ε = {eps}", size=7.5, labelpad=1)
     return figure
 
 
@@ -108,9 +114,18 @@ def _draw(
     if points:
         labels = [numbers[point.name] for point in points]
         label_points(axes, labels, spots, np.reshape(others, (-1, 2)), bars)
-    axes.set_title(title, y=1, pad=27)
+    axes.set_title(title, y=1, pad=28, size=10 if view is View.SAME_RADIUS else 9)
     lines = _coefficients(scatter, wide=view is View.SAME_RADIUS)
-    axes.annotate(lines, (0, 1), (0, 23), "axes fraction", "offset points", va="top", size=7.5)
+    axes.annotate(
+        lines,
+        (0, 1),
+        (0, 23),
+        "axes fraction",
+        "offset points",
+        va="top",
+        size=7.5,
+        color="#404040",
+    )
 
 
 def _dot(axes: Axes, x: float, point: Point, mark: Mark) -> None:
@@ -169,6 +184,6 @@ def _coefficients(scatter: Scatter, wide: bool) -> str:
     first = words.coefficients(correlation)
     if wide:
         first = first.replace("r =", "Pearson r =").replace("ρ =", "Spearman ρ =")
-    if if_sat is None:
-        return f"{first}\n{correlation.points} detectors; p for r: {words.p_value(correlation.p)}"
+    if if_sat is None or words.coefficients(if_sat) == words.coefficients(correlation):
+        return f"{first}\n{correlation.points} detectors; {words.p_statement(correlation.p)}"
     return f"{first}\n{'undecided as sat' if wide else 'if sat'}: {words.coefficients(if_sat)}"

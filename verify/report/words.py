@@ -66,6 +66,10 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def p_statement(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
 def coefficients(correlation: Correlation | Undefined) -> str:
     if isinstance(correlation, Undefined):
         return "undefined"
