@@ -17,6 +17,11 @@ WITNESSES_FILE = "witnesses.npy"
 COLUMNS = ("detector", "sample", "eps", "metric", "verdict", "decided_by", "seconds", "witness")
 
 
+def csv_text(name: str) -> str:
+    """A user's name for something, such that no spreadsheet runs it as a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
+
+
 def remove_exports(folder: Path) -> None:
     """So that a killed batch leaves no verdicts on other networks under the same names."""
     for name in (RESULTS_FILE, WITNESSES_FILE):
@@ -38,7 +43,12 @@ def write_exports(run: Run) -> None:
         writer = csv.writer(text)
         writer.writerow(COLUMNS)
         writer.writerows(
-            (*result[:6], f"{result.seconds:.6f}", rows.get(result.witness))
+            (
+                csv_text(result.detector),
+                *result[1:6],
+                f"{result.seconds:.6f}",
+                rows.get(result.witness),
+            )
             for result in run.results
         )
 

@@ -14,12 +14,13 @@ from networks.errors import InputError
 from queries.grid import System
 
 FEWEST_TO_JUDGE = 50
+CHECKED_SAMPLES = 16
 _GO_ON = "or go on anyway with --force (force=True in Python)"
 
 
 @dataclass(frozen=True, eq=False)
 class CleanSummary:
-    """Labels, predictions and flags of the same unperturbed samples."""
+    """Labels, predictions and flags of the same clean samples. Thresholds are in files' units."""
 
     classes: int
     labels: Ints
@@ -64,7 +65,7 @@ class CleanSummary:
 
 def fit(system: System, data: Dataset) -> Dataset:
     """The data in the classifier's order of features, and in its own shape if that is the same."""
-    fitted = data.fitted(system.classifier.model.input_shape, system.classifier.classes)
+    fitted = data.fitted(system.classifier.input_shape, system.classifier.classes)
     reshaped = fitted.x.size == data.x.size and np.may_share_memory(fitted.x, data.x)
     return replace(fitted, x=data.x) if reshaped else fitted
 
@@ -72,18 +73,19 @@ def fit(system: System, data: Dataset) -> Dataset:
 def summarise_clean(system: System, data: Dataset, samples: Sequence[int]) -> CleanSummary:
     """Run fitted samples through the user's own files, and the graphs beside them."""
     if outside := [number for number in samples if not 0 <= number < len(data)]:
-        raise InputError(
-            f"There is no sample {outside[0]}: the data's samples are numbered 0 to {len(data) - 1}."
-        )
+        raise InputError(f"There is no sample {outside[0]} among the data's {len(data)}.")
     chosen = data.subset(samples)
     classifier = system.classifier
-    classifier.model.check(chosen.x[:8])
+    spread = chosen.x[:: -(-len(chosen) // CHECKED_SAMPLES)]
+    classifier.model.check(spread)
+    for detector in system.detectors:
+        detector.check(spread)
     return CleanSummary(
         classifier.classes,
         chosen.y,
         classifier.predict(chosen.x),
         {detector.name: detector.flags(chosen.x) for detector in system.detectors},
-        {detector.name: detector.threshold for detector in system.detectors},
+        {detector.name: detector.file_threshold for detector in system.detectors},
     )
 
 

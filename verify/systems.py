@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from detectors.detector import Detector
 from detectors.loading import load_detector
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 # One value for all the detectors, or values for some of them by name.
-PerDetector = T | Mapping[str, T] | None
+PerDetector: TypeAlias = T | Mapping[str, T] | None
 
 
 def load_system(
@@ -43,8 +42,9 @@ def load_system(
     attack, and `reads` the classifier's tensor that a detector takes in place of the input.
     """
     if not isinstance(classifier, Classifier):
-        shape = None if input_shape is None else tuple(input_shape)
-        classifier = load_classifier(classifier, normalisation=normalisation, input_shape=shape)
+        classifier = load_classifier(
+            classifier, normalisation=normalisation, input_shape=input_shape
+        )
     elif normalisation:
         raise InputError("A loaded classifier has its normalisation: give it to load_classifier.")
     sources = dict(detectors) if isinstance(detectors, Mapping) else _by_name(detectors)
@@ -63,7 +63,7 @@ def load_system(
         own = {option: given[name] for option, given in values.items() if name in given}
         loaded.append(_detector(name, source, classifier, own))
     if rates and calibration is not None:
-        clean = load_data(calibration).fitted(classifier.model.input_shape).x
+        clean = load_data(calibration).fitted(classifier.input_shape).x
         loaded = [d.calibrated(clean, rates[d.name]) if d.name in rates else d for d in loaded]
     return System(classifier, tuple(loaded))
 
@@ -80,7 +80,7 @@ def check_names(names: Sequence[str]) -> None:
 
 def _by_name(detectors: Sequence[Source | Detector]) -> dict[str, Source | Detector]:
     names = []
-    sources = detectors if isinstance(detectors, list | tuple) else [detectors]
+    sources: Sequence[Any] = detectors if isinstance(detectors, list | tuple) else [detectors]
     for source in sources:
         if not isinstance(source, Detector | str | PathLike):
             raise InputError("Detectors that are not files need names: give them in a dictionary.")
@@ -100,8 +100,6 @@ def _spread(given: Any, detectors: Mapping[str, Any]) -> dict[str, Any]:
 def _detector(
     name: str, source: Source | Detector, classifier: Classifier, options: Mapping[str, Any]
 ) -> Detector:
-    if not isinstance(source, Detector):
-        return load_detector(source, classifier, name=name, **options)
-    if options:
-        raise InputError(f"The detector {name!r} is loaded: give its options to load_detector.")
-    return replace(source, name=name)
+    if isinstance(source, Detector):  # It may have been joined to another classifier.
+        options, source = {**source.options, **options}, source.model.content
+    return load_detector(source, classifier, **{**options, "name": name})

@@ -6,8 +6,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from networks.data import Dataset, parse_radius
 from networks.errors import InputError, SoundnessError, VeridetError
 from queries.engines import load_engine
@@ -104,9 +102,9 @@ def _answer(
 ) -> None:
     stored = store.answered(name)
     # Equal samples, or equal detectors under two names, are asked once.
-    distinct = {key: query for query, key in reversed(keys.items())}
+    distinct = {key: query for query, key in keys.items()}
     untried, hard = [], []
-    for key, query in reversed(distinct.items()):
+    for key, query in distinct.items():
         verdict, limit = stored.get(key, (Verdict.ERROR, 0.0))
         if verdict is Verdict.ERROR:
             untried.append(query)
@@ -120,8 +118,7 @@ def _answer(
     if batch.engine != DEFAULT_ENGINE or len(untried) + len(hard) == 1:
         # Only the fast engine settles most queries briefly, and one query delays no other.
         untried, hard = [], untried + hard
-    size = int(np.prod(batch.system.classifier.model.input_shape))
-    schedule = Schedule(untried, hard, batch.timeout, cores, size)
+    schedule = Schedule(untried, hard, batch.timeout, cores, batch.system.graph.input_size)
     with one_thread(), recorder.saving():
         Coordinator(batch, schedule, recorder).run(cores)
 

@@ -29,7 +29,7 @@ def main() -> None:
     os.environ.update(ONE_THREAD)
     # A cluster's scheduler ends a job with SIGTERM: stop as tidily as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Imports and results make many objects and little garbage; looking for it took a fifth of a run.
+    # Imports and results make many objects and little garbage; looking for it often wastes time.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])
     gc.freeze()  # Nor is there any point in looking on the way out.

@@ -7,8 +7,8 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
-from detectors.loading import restore_detector
-from networks.classifier import restore_classifier
+from detectors.loading import load_detector
+from networks.classifier import load_classifier
 from queries.grid import System
 
 
@@ -24,9 +24,10 @@ def restore_system(connection: sqlite3.Connection, digests: Mapping[str, Any]) -
         content, options = connection.execute(statement, (digest,)).fetchone()
         return content, json.loads(options)
 
-    classifier = restore_classifier(*saved(digests["classifier"]))
+    content, options = saved(digests["classifier"])
+    classifier = load_classifier(content, **options)
     detectors = []
     for name, digest in digests["detectors"].items():
         content, options = saved(digest)
-        detectors.append(restore_detector(content, options | {"name": name}, classifier))
+        detectors.append(load_detector(content, classifier, **options | {"name": name}))
     return System(classifier, tuple(detectors))

@@ -1,0 +1,80 @@
+import ast
+import inspect
+
+import numpy as np
+import pytest
+
+import verify
+from tests.verify import toy
+from verify.sanity import CleanSummary
+
+
+def test_type_checkers_and_python_see_the_same_exports():
+    tree = ast.parse(inspect.getsource(verify))
+    (guarded,) = [node for node in tree.body if isinstance(node, ast.If)]
+    typed = {name.name: line.module for line in guarded.body for name in line.names}
+    assert typed == verify.EXPORTS
+    assert all(callable(getattr(verify, name)) for name in verify.EXPORTS)
+
+
+def test_torch_modules_and_tensors_are_verified(tmp_path):
+    import torch
+
+    classifier, detector = torch.nn.Linear(4, 2, bias=False), torch.nn.Linear(4, 1)
+    classifier.load_state_dict({"weight": torch.eye(4)[:2]})
+    detector.load_state_dict({"weight": torch.eye(4)[2:3], "bias": torch.tensor([-0.5])})
+    system = verify.load_system(classifier, {"guard": detector}, input_shape=(4,))
+    data = toy.data()
+    tensors = torch.tensor(data.x), torch.tensor(data.y)
+    toy.assert_right(verify.verify_detectors(system, tensors, ["2/100", 0.13], tmp_path), data)
+
+
+def test_a_classifier_alone_is_asked_about_robustness(tmp_path):
+    system = verify.load_system(toy.classifier())
+    run = verify.verify_detectors(system, toy.data(), np.array(toy.RADII), tmp_path)
+    assert {(result.detector, result.metric) for result in run.results} == {("none", "fn")}
+    toy.assert_right(run, toy.data())
+    with pytest.raises(verify.InputError, match="for fp a detector"):
+        verify.verify_detectors(system, toy.data(), 0.1, tmp_path, metrics="fp")
+
+
+def test_a_named_option_wins_over_one_for_all():
+    detectors = {"set": toy.detector(), "fitted": toy.detector()}
+    system = verify.load_system(
+        toy.classifier(),
+        detectors,
+        threshold={"set": 3},
+        false_alarm_rate=0.01,
+        calibration=toy.data(),
+    )
+    fixed, fitted = system.detectors
+    assert fixed.threshold == 3
+    assert 0 < fitted.threshold < 1 and not fitted.flags(toy.data().x).any()
+
+
+def test_detectors_that_are_not_files_need_names():
+    with pytest.raises(verify.InputError, match="need names"):
+        verify.load_system(toy.classifier(), [toy.detector()])
+
+
+def summary(classes, labels, right):
+    """Predictions that are right for the first `right` samples."""
+    predicted = np.where(np.arange(len(labels)) < right, labels, (labels + 1) % classes)
+    return CleanSummary(classes, labels, predicted, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("classes", "chance", "fair"), [(2, 540, 650), (10, 150, 250), (100, 15, 80)]
+)
+def test_accuracy_is_judged_against_the_number_of_classes(classes, chance, fair):
+    labels = np.arange(1000) % classes
+    summary(classes, labels, fair).raise_if_senseless()
+    with pytest.raises(verify.InputError, match=f"{chance} of 1000"):
+        summary(classes, labels, chance).raise_if_senseless()
+
+
+def test_one_answer_to_everything_is_senseless_unless_it_is_right():
+    zeros = np.zeros(100, int)
+    CleanSummary(2, zeros, zeros, {}, {}).raise_if_senseless()
+    with pytest.raises(verify.InputError, match="guessing"):
+        CleanSummary(2, (np.arange(100) >= 80).astype(int), zeros, {}, {}).raise_if_senseless()
