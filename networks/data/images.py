@@ -18,14 +18,15 @@ _OTHER_PARTS = ("val", "valid", "validation")
 def read_image_folder(folder: Path, part: str | None) -> Raw:
     """Bytes of shape (n, channels, height, width), in the order of the files' paths."""
     files, labels = [], []
-    for subfolder in _class_folders(folder, part):
+    subfolders = _class_folders(folder, part)
+    for subfolder in subfolders or [folder]:
         found = sorted(
             file
             for file in subfolder.rglob("*")
             if file.suffix.lower() in _SUFFIXES
             and not any(map(_is_hidden, file.relative_to(subfolder).parts))
         )
-        if not found and not subfolder.name.isdecimal():
+        if subfolders and not found and not subfolder.name.isdecimal():
             raise InputError(
                 f"{subfolder} holds no images, so it is not clear whether it counts as a class."
             )
@@ -44,7 +45,7 @@ def read_image_folder(folder: Path, part: str | None) -> Raw:
                 f"{file} is {width}×{height} pixels and {files[0]} is "
                 f"{first_width}×{first_height}; bring all images to the network's size first."
             )
-    return Raw(np.stack(np.broadcast_arrays(*images)), np.array(labels))
+    return Raw(np.stack(np.broadcast_arrays(*images)), np.array(labels) if subfolders else None)
 
 
 def _is_hidden(name: str) -> bool:

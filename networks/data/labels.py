@@ -45,7 +45,8 @@ def _from_one_hot(rows: NDArray[Any]) -> Ints:
 
 def _from_names(labels: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
     """Numbered in sorted order, as scikit-learn and torchvision do."""
-    distinct, numbers = np.unique(labels, return_inverse=True)
+    composed = [unicodedata.normalize("NFC", label) for label in labels]
+    distinct, numbers = np.unique(composed, return_inverse=True)
     names: list[str] = distinct.tolist()
     if not names[0]:
         raise InputError(f"Sample {np.argmin(numbers)} has no label.")

@@ -35,13 +35,15 @@ def load_data(
     label_column: str | None = None,
     as_bytes: bool | None = None,
     layout: Layout | str | None = None,
+    labelled: bool = True,
 ) -> Dataset:
     """Labelled samples from a file, a folder, a name (`mnist`, `mnist-5k`) or arrays.
 
     Arrays are NumPy or torch: a pair (x, y), or x with `labels`. `input_range` is 0 to 1 unless
     given; a limit is a number, one per feature, or either as text. `part` is `train` or `test`,
     where the source has both (`test` unless given). `as_bytes` says whether the values are
-    pixels of 0 to 255, to be scaled onto the range; by default their type decides.
+    pixels of 0 to 255, to be scaled onto the range; by default their type decides. With
+    `labelled` false, as for calibration, data that has no labels is taken as all of class 0.
     """
     if part not in (None, *PARTS):
         raise InputError(f"The part must be train or test, not {part!r}.")
@@ -54,7 +56,7 @@ def load_data(
         layout = layout or source.layout
     elif isinstance(source, str | PathLike):
         with _reading(source):
-            raw = _read(source, part, label_column, labelled=labels is None)
+            raw = _read(source, part, label_column, labelled=labelled and labels is None)
     elif isinstance(source, tuple) and len(source) == 2 and labels is None:
         raw = Raw(_as_array(source[0]), _as_array(source[1]))
     else:
@@ -68,8 +70,13 @@ def load_data(
             f"The data must hold one or more samples along its first axis, "
             f"but has shape {values.shape}."
         )
+    if stored is None and not labelled:
+        stored = np.zeros(len(values))
     if stored is None:
-        raise InputError("The data has no labels; store them as y, or give them with --labels.")
+        raise InputError(
+            "The data has no labels; give them with --labels, or keep them with the samples: "
+            "as y in an .npz, or as a subfolder of images for each class."
+        )
     check_size(values.shape, "The data")
     y, found_names = class_numbers(stored, len(values))
     low, high = read_range((0, 1) if input_range is None else input_range, values.shape[1:])

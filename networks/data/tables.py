@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import warnings
 from array import array
 from itertools import islice
 from pathlib import Path
@@ -33,13 +34,17 @@ def read_table(path: Path, label_column: str | None, labelled: bool) -> Raw:
         with _open(path) as file:
             head = list(islice(file, _LINES_TO_JUDGE_BY))
         shape = find_shape(head, path, label_column, labelled)
-        values, labels = _read_plain_numbers(path, shape) or _read_row_by_row(path, shape)
+        values, labels = (
+            _read_plain(path, shape, np.int16)
+            or _read_plain(path, shape, np.float32)
+            or _read_row_by_row(path, shape)
+        )
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table ({error}).") from error
     if shape.label_guessed:
         # In a file sorted by label, the first lines may have made the wrong end look right.
         other_end = values[:, -1 if (shape.label or 0) < shape.features[0] else 0]
-        if np.ptp(other_end) > 0 and np.array_equal(other_end, np.floor(other_end)):
+        if other_end.min() < other_end.max() and np.array_equal(other_end, np.floor(other_end)):
             raise unclear_label(path)
     if values.min() >= -(2**15) and values.max() < 2**15:
         whole = values.astype(np.int16)
@@ -47,15 +52,16 @@ def read_table(path: Path, label_column: str | None, labelled: bool) -> Raw:
     return Raw(values, labels)
 
 
-def _read_plain_numbers(path: Path, shape: TableShape) -> Raw | None:
-    """Ten times as fast as row by row, for a table that holds nothing but numbers."""
-    with _open(path) as file:
+def _read_plain(path: Path, shape: TableShape, dtype: type[np.number]) -> Raw | None:
+    """The fast way, for a table that holds nothing but numbers of that type."""
+    # Before 2.3, NumPy only warns when it cuts a fraction down to an integer.
+    with _open(path) as file, warnings.catch_warnings(action="error", category=DeprecationWarning):
         start = shape.first_line - 1
         lines = islice(file, start, start + MAX_VALUES // shape.width)
         separator = None if shape.separator == " " else shape.separator
         try:
-            table = np.loadtxt(lines, np.float32, comments=None, delimiter=separator, ndmin=2)
-        except ValueError:
+            table = np.loadtxt(lines, dtype, comments=None, delimiter=separator, ndmin=2)
+        except (ValueError, DeprecationWarning):
             return None
         if any(map(str.strip, file)):
             raise InputError(f"{path} is past the limit of {MAX_VALUES:,} values.")

@@ -161,6 +161,13 @@ def test_numeric_folders_are_their_own_classes(tmp_path):
     assert data.y.tolist() == [10, 2]
 
 
+def test_calibration_data_needs_no_labels(tmp_path):
+    write_image(tmp_path / "a.png", PIXELS[0])
+    np.testing.assert_array_equal(load_data(tmp_path, labelled=False).x, SCALED[:1])
+    with pytest.raises(InputError, match="no labels"):
+        load_data(tmp_path)
+
+
 def test_colour_images_fit_either_layout(tmp_path):
     colour = np.random.default_rng(1).integers(0, 256, (2, 5, 6, 3), dtype=np.uint8)
     write_image(tmp_path / "cat/a.png", colour[0])

@@ -194,7 +194,7 @@ def _relation(scores: str, scatter: Scatter) -> tuple[str, str]:
     else:
         lead = f"{scores} {_trend(correlation)} the worst case."
         if if_sat is not None and _trend(if_sat) != _trend(correlation):
-            lead = f"{scores} may correlate with the worst case: it turns on the undecided queries."
+            lead = f"{scores} may correlate with the worst case; undecided queries matter here."
         detail = (
             f"Pearson's r = {words.signed(correlation.pearson)} ({words.p_statement(correlation.p)})"
             f" and Spearman's ρ = {words.signed(correlation.spearman)}, "
