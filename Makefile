@@ -23,8 +23,9 @@ lint: $(INSTALLED)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# The last step compiles the engine's kernels, so that the first run does not have to.
+# Compiles the source and the engine's kernels, so that no run has to.
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q networks detectors queries verify
 	$(BIN)/python -c 'from queries.engines.fast import warm_up; warm_up()'
 	touch $@

@@ -19,14 +19,19 @@ if TYPE_CHECKING:
     from queries.grid import System as System
     from queries.query import Verdict as Verdict
     from verify.audit import audit_run as audit_run
+    from verify.report import summarise as summarise
     from verify.report import write_report as write_report
     from verify.results import Audit as Audit
     from verify.results import Rate as Rate
     from verify.results import Result as Result
     from verify.runs import Run as Run
     from verify.runs import read_run as read_run
+    from verify.solve import Solution as Solution
+    from verify.solve import solve_instances as solve_instances
+    from verify.solve import solve_property as solve_property
     from verify.systems import load_system as load_system
     from verify.verification import verify_detectors as verify_detectors
+    from verify.vnnlib_export import export_vnnlib as export_vnnlib
 
 EXPORTS = {
     "Audit": "verify.results",
@@ -37,16 +42,21 @@ EXPORTS = {
     "Rate": "verify.results",
     "Result": "verify.results",
     "Run": "verify.runs",
+    "Solution": "verify.solve",
     "SoundnessError": "networks.errors",
     "System": "queries.grid",
     "Verdict": "queries.query",
     "VeridetError": "networks.errors",
     "audit_run": "verify.audit",
+    "export_vnnlib": "verify.vnnlib_export",
     "load_classifier": "networks.classifier",
     "load_data": "networks.data",
     "load_detector": "detectors.loading",
     "load_system": "verify.systems",
     "read_run": "verify.runs",
+    "solve_instances": "verify.solve",
+    "solve_property": "verify.solve",
+    "summarise": "verify.report",
     "verify_detectors": "verify.verification",
     "write_report": "verify.report",
 }

@@ -63,7 +63,7 @@ def load_system(
         own = {option: given[name] for option, given in values.items() if name in given}
         loaded.append(_detector(name, source, classifier, own))
     if rates and calibration is not None:
-        clean = load_data(calibration).fitted(classifier.input_shape).x
+        clean = load_data(calibration, labelled=False).fitted(classifier.input_shape).x
         loaded = [d.calibrated(clean, rates[d.name]) if d.name in rates else d for d in loaded]
     return System(classifier, tuple(loaded))
 

@@ -112,8 +112,8 @@ def test_each_detector_has_its_own_options(words):
 def test_a_false_alarm_rate_is_met_on_the_calibration_data(words):
     x = np.zeros((10, 4), np.float32)
     x[:, 2] = np.arange(10) / 10
-    np.savez("clean.npz", x=x, y=np.zeros(10, int))
-    assert veridet([*words, "--false-alarm-rate", "0.2", "--calibration", "clean.npz"]) == 0
+    np.save("clean.npy", x)
+    assert veridet([*words, "--false-alarm-rate", "0.2", "--calibration", "clean.npy"]) == 0
     assert 0.7 < read_run("run").thresholds["guard"] + 0.5 < 0.8
 
 

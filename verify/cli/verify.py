@@ -73,7 +73,7 @@ def verify(
         std=std,
         thresholds=thresholds,
         false_alarm_rates=false_alarm_rates,
-        calibration=load(calibration) if calibration else dataset,
+        calibration=load(calibration, labelled=False) if calibration else dataset,
         adversarial=adversarial,
         reads=reads,
     )
