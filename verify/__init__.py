@@ -29,11 +29,18 @@ if TYPE_CHECKING:
     from verify.solve import Solution as Solution
     from verify.solve import solve_instances as solve_instances
     from verify.solve import solve_property as solve_property
+    from verify.study.attack_sets import AttackSet as AttackSet
+    from verify.study.files import init_study as init_study
+    from verify.study.running import StudyResult as StudyResult
+    from verify.study.running import run_study as run_study
+    from verify.study.score_table import Scores as Scores
+    from verify.study.scoring import score_detectors as score_detectors
     from verify.systems import load_system as load_system
     from verify.verification import verify_detectors as verify_detectors
     from verify.vnnlib_export import export_vnnlib as export_vnnlib
 
 EXPORTS = {
+    "AttackSet": "verify.study.attack_sets",
     "Audit": "verify.results",
     "Dataset": "networks.data",
     "InputError": "networks.errors",
@@ -42,18 +49,23 @@ EXPORTS = {
     "Rate": "verify.results",
     "Result": "verify.results",
     "Run": "verify.runs",
+    "Scores": "verify.study.score_table",
     "Solution": "verify.solve",
     "SoundnessError": "networks.errors",
+    "StudyResult": "verify.study.running",
     "System": "queries.grid",
     "Verdict": "queries.query",
     "VeridetError": "networks.errors",
     "audit_run": "verify.audit",
     "export_vnnlib": "verify.vnnlib_export",
+    "init_study": "verify.study.files",
     "load_classifier": "networks.classifier",
     "load_data": "networks.data",
     "load_detector": "detectors.loading",
     "load_system": "verify.systems",
     "read_run": "verify.runs",
+    "run_study": "verify.study.running",
+    "score_detectors": "verify.study.scoring",
     "solve_instances": "verify.solve",
     "solve_property": "verify.solve",
     "summarise": "verify.report",

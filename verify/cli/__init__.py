@@ -18,9 +18,14 @@ from verify.cli.console import logging_to_stderr, note
 from verify.threads import ONE_THREAD
 
 COMMANDS = {
+    "study": "verify.cli.study:study",
+    "init": "verify.cli.study:init",
+    "score": "verify.cli.score:score",
     "verify": "verify.cli.verify:verify",
     "audit": "verify.cli.audit:audit",
     "report": "verify.cli.report:report",
+    "solve": "verify.cli.solve:solve",
+    "export": "verify.cli.export:export",
 }
 INTERRUPTED = 130
 

@@ -1,0 +1,1 @@
+"""VNN-LIB, the property format of the neural-network verification competition."""

@@ -1,0 +1,89 @@
+"""Writes properties and counterexamples. Numbers have a decimal point and no exponent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+import numpy as np
+
+from networks.arrays import Float64, Floats
+from queries.query import Clause
+from queries.region import Box
+from queries.vnnlib.variables import Variables
+
+_OUTWARD = Context(17, ROUND_FLOOR), Context(17, ROUND_CEILING)
+
+
+def property_text(box: Box, clauses: Sequence[Clause], version: int = 1) -> str:
+    """Is there a point in the box that meets any of the clauses?"""
+    inputs, outputs = len(box.lower), clauses[0].weights.shape[1]
+    pattern = "{}_{}" if version == 1 else "{}[0,{}]"
+    x = [pattern.format("X", index) for index in range(inputs)]
+    y = [pattern.format("Y", index) for index in range(outputs)]
+    if version == 1:
+        lines = [f"(declare-const {name} Real)" for name in x + y]
+    else:
+        lines = ["(vnnlib-version <2.0>)", "(declare-network N"]
+        lines += [f"    (declare-input X real [1,{inputs}])"]
+        lines += [f"    (declare-output Y real [1,{outputs}])", ")"]
+    lines.append("")
+    for name, lower, upper in zip(x, _limits(box.lower, 0), _limits(box.upper, 1), strict=True):
+        lines += [f"(assert (>= {name} {lower}))", f"(assert (<= {name} {upper}))"]
+    lines += ["", "(assert (or"]
+    for clause in clauses:
+        rows = zip(clause.weights, clause.offsets, clause.strict, strict=True)
+        lines.append(f"    (and {' '.join(_condition(y, *row, version) for row in rows)})")
+    return "\n".join([*lines, "))", ""])
+
+
+def counterexample_text(variables: Variables, point: Floats, outputs: Floats) -> str:
+    """What follows the line `sat`, in the layout of the property's version of VNN-LIB."""
+    values = [[_exact(value) for value in side.ravel().tolist()] for side in (point, outputs)]
+    if variables.version == 1:
+        named = enumerate(values[0] + values[1])
+        return "(" + "\n ".join(f"({variables.name(v)} {value})" for v, value in named) + ")"
+    lines = []
+    for tensor, side in zip((variables.input, variables.output), values, strict=True):
+        lines += [
+            f"{tensor.name} {tensor.element_type} [{','.join(map(str, tensor.shape))}]",
+            *side,
+        ]
+    return "\n".join(lines)
+
+
+def _limits(values: Float64, side: int) -> list[str]:
+    """Rounded outward. A float32 number is written in full, so that a point stays a point."""
+    single = (values == values.astype(np.float32)).tolist()
+    return [
+        _exact(value if exact else _OUTWARD[side].create_decimal_from_float(value))
+        for value, exact in zip(values.tolist(), single, strict=True)
+    ]
+
+
+def _condition(
+    names: list[str], weights: Float64, offset: float, strict: bool, version: int
+) -> str:
+    used = np.flatnonzero(weights)
+    signs = sorted(weights[used].tolist())
+    relation = ">" if strict else ">="
+    if signs in ([1], [-1]):
+        if strict and version == 1:
+            # The usual 1.0 readers know only ≤ and ≥. A float32 above t is at least t's successor.
+            relation, offset = ">=", -_float32_above(-offset)
+        relation = relation if signs == [1] else relation.replace(">", "<")
+        return f"({relation} {names[used[0]]} {_exact(-offset * signs[0] + 0.0)})"
+    if signs == [-1, 1] and offset == 0:
+        return f"({relation} {names[weights.argmax()]} {names[weights.argmin()]})"
+    terms = [f"(* {_exact(weights[index])} {names[index]})" for index in used]
+    return f"({relation} (+ {' '.join([*terms, _exact(offset)])}) 0.0)"
+
+
+def _float32_above(value: float) -> float:
+    nearest = np.float32(value)
+    return float(nearest if float(nearest) > value else np.nextafter(nearest, np.float32(np.inf)))
+
+
+def _exact(value: float | Decimal) -> str:
+    text = f"{Decimal(value):f}"
+    return text if "." in text else text + ".0"
