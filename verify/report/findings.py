@@ -175,7 +175,7 @@ def _same_radius(results: MetricComparison) -> tuple[str, str]:
 def _usual_practice(results: MetricComparison) -> tuple[str, str]:
     scatter = results.headline.views[View.USUAL]
     lead, detail = _relation(
-        "Miss rates on the attacks that each detector was built against"
+        "Miss rates on a fixed test set"
         if results.metric is Metric.FN
         else "False-alarm rates on clean samples",
         scatter,
@@ -194,7 +194,8 @@ def _relation(scores: str, scatter: Scatter) -> tuple[str, str]:
     else:
         lead = f"{scores} {_trend(correlation)} the worst case."
         if if_sat is not None and _trend(if_sat) != _trend(correlation):
-            lead = f"{scores} may correlate with the worst case; undecided queries matter here."
+            lead = f"{scores} may correlate with the worst case: "
+            lead += "that depends on the undecided queries."
         detail = (
             f"Pearson's r = {words.signed(correlation.pearson)} ({words.p_statement(correlation.p)})"
             f" and Spearman's ρ = {words.signed(correlation.spearman)}, "

@@ -58,8 +58,8 @@ PLOTS = {
         other_scores_figure,
         "The same detectors under other test-set scores",
         "Per successful attack: both axes count only what can be attacked. Fixed test set: the "
-        "attacks that each detector was built against, at their own radii. That and the clean "
-        "false-alarm rate are the usual scores. Bars and baselines are as in the first figure.",
+        "attacks that each detector was built against, where known, at their own radii. That and "
+        "the clean false-alarm rate are the usual scores. Bars and baselines are as in Figure 1.",
         lambda comparison: bool(other_scores(comparison)),
     ),
     "correlation-by-radius": Plot(

@@ -116,8 +116,9 @@ def _other_scores(results: MetricComparison) -> Table:
     note = "Clean samples count where they are classified correctly."
     if metric is Metric.FN:
         note = (
-            "A sample is attackable unless it is proved robust with no detector. A detector's own "
-            "attacks are those that it was built against, at their own radii."
+            "A sample is attackable unless it is proved robust with no detector. A detector's "
+            "fixed test set is the attacks that it was built against, at their own radii; where "
+            "those are not stated, the given attack sets, or else the attacks at this radius."
         )
     return _by_detector(f"Other scores at ε = {words.radius(results.headline.eps)}", columns, note)
 

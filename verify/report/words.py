@@ -10,7 +10,7 @@ METRIC_NAMES = {Metric.FN: "False negatives", Metric.FP: "False positives"}
 SCORE_NAMES = {
     (Metric.FN, View.SAME_RADIUS): "samples with a missed attack",
     (Metric.FN, View.PER_ATTACK): "misses per successful attack",
-    (Metric.FN, View.USUAL): "misses on the detector's own attacks",
+    (Metric.FN, View.USUAL): "misses on a fixed test set",
     (Metric.FP, View.SAME_RADIUS): "false alarms on noise",
     (Metric.FP, View.USUAL): "false alarms on clean samples",
 }
