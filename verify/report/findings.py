@@ -197,9 +197,9 @@ def _relation(scores: str, scatter: Scatter) -> tuple[str, str]:
             lead = f"{scores} may correlate with the worst case: "
             lead += "that depends on the undecided queries."
         detail = (
-            f"Pearson's r = {words.signed(correlation.pearson)} ({words.p_statement(correlation.p)})"
-            f" and Spearman's ρ = {words.signed(correlation.spearman)}, "
-            f"over {correlation.points} detectors."
+            f"Pearson's r = {words.signed(correlation.pearson)} "
+            f"({words.p_statement(correlation.p)}) and Spearman's ρ = "
+            f"{words.signed(correlation.spearman)}, over {correlation.points} detectors."
         )
     if if_sat is not None and words.coefficients(if_sat) != words.coefficients(correlation):
         detail += f" Taking undecided queries as sat: {words.coefficients(if_sat)}."
