@@ -95,7 +95,8 @@ def _no_difference(results: MetricComparison) -> tuple[str, str]:
     )
     if rung.views:
         detail += ", and any coefficient below rests on differences that chance could explain"
-    return f"No two of the {len(rung.detectors)} detectors differ in the worst case.", detail + "."
+    lead = f"No two of the {len(rung.detectors)} detectors differ significantly in the worst case."
+    return lead, f"{detail}."
 
 
 def _extremes(results: MetricComparison) -> str:
@@ -116,16 +117,20 @@ def _worst_case(results: MetricComparison) -> tuple[str, str]:
     if len(shares) == 1:
         whose = f"with {words.display_name((rung.detectors or [NO_DETECTOR])[0])}"
     elif len(set(shares)) == 1:
-        whose = "with every detector"
+        whose = "whichever detector is used"
+    undecided = any(share.undecided for share in shares)
+    rates = words.span(share.lower for share in shares)
+    if not any(share.count for share in shares):
+        rates = "none"
     lead = (
-        f"{_EVENTS[results.metric].capitalize()} exists for "
-        f"{words.span(share.lower for share in shares)} of the "
+        f"{_EVENTS[results.metric].capitalize()} {'was found' if undecided else 'exists'} "
+        f"for {rates} of the "
         f"{words.counted(int(shares[0].total), 'correctly classified sample')}, {whose}."
     )
     details = []
-    if any(share.undecided for share in shares):
+    if undecided:
         details.append(
-            f"With undecided queries it may be {words.span(share.upper for share in shares)}."
+            f"With the undecided queries it may be {words.span(share.upper for share in shares)}."
         )
     if scatter := rung.views.get(View.SAME_RADIUS):
         by = "The test set's attacks find" if results.metric is Metric.FN else "Random noise finds"

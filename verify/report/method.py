@@ -144,7 +144,9 @@ def _detectors(comparison: Comparison) -> Table:
         for name, digest in run.digests["detectors"].items()
     ]
     header = ("Detector", "Digest", "Threshold", "Recipe" if record else "Clean samples flagged")
-    return Table("Detectors", header, rows, "A score strictly above the threshold is flagged.")
+    return Table(
+        "Detectors", header, rows, "A threshold is in the units of the detector's own output."
+    )
 
 
 def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

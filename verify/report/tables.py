@@ -80,10 +80,12 @@ def metric_tables(comparison: Comparison, results: MetricComparison) -> list[Tab
     overall = {
         f"ε = {words.radius(rung.eps)}": _cells(rung.all_samples.items()) for rung in results.rungs
     }
-    tables += [
-        _by_detector("Worst case by radius", worst, "Over the correctly classified samples."),
-        _by_detector("Worst case over all samples", overall, "Misclassified samples included."),
-    ]
+    if len(results.rungs) > 1:
+        note = "Over the correctly classified samples."
+        tables.append(_by_detector("Worst case by radius", worst, note))
+    if not comparison.correct.all():
+        note = "Misclassified samples included."
+        tables.append(_by_detector("Worst case over all samples", overall, note))
     if comparison.record and results.metric is Metric.FN:
         tables += _by_attack(comparison.record, comparison.groups, results.headline.eps)
     if differing := [test for test in results.between_detectors if test.significant]:
