@@ -1,0 +1,89 @@
+"""Reads a detector and joins it to the classifier that it guards."""
+
+from __future__ import annotations
+
+import difflib
+
+from detectors.detector import Detector
+from detectors.scoring import Scoring
+from networks.classifier import Classifier
+from networks.errors import InputError
+from networks.model import Model, Source, describe
+from networks.normalisation import Normalisation
+from networks.onnx_io.files import is_torch_module, read_source, source_path
+
+
+def load_detector(
+    source: Source,
+    classifier: Classifier,
+    *,
+    name: str | None = None,
+    threshold: float | None = None,
+    adversarial: str | int | None = None,
+    reads: str | None = None,
+) -> Detector:
+    """Reads a detector and checks the reading against ONNX Runtime.
+
+    threshold: in the units of the file's output. By default the file's metadata `threshold`,
+        else 0 for a logit and 0.5 for a probability.
+    adversarial: "high" (default) or "low" for one score; the class, 0 or 1 (default), for two.
+    reads: "input" (default), "logits", or the name of a tensor inside the classifier.
+    """
+    label = describe(source, f"the detector {name}" if name else "the detector")
+    reads = reads or "input"
+    stem = _stem(classifier.model, reads)
+    shape = classifier.input_shape if stem is None else stem.output_shape
+    normalisation = None if stem else _normalisation_by_feature(classifier.model)
+    model = Model(read_source(source, shape, label), label, normalisation, shape or (1,))
+    if len(model.outputs) > 1:
+        raise InputError(
+            f"Cannot use {label}: it has the outputs {model.outputs}; export only one."
+        )
+    scoring = Scoring.of(model, adversarial)
+    model.check_at_random()
+    if threshold is None:
+        threshold = model.metadata.get("threshold", scoring.to_reading(0.0))  # type: ignore[assignment]
+    return Detector(
+        name or _default_name(source), model, scoring, _number(threshold, label), reads, stem
+    )
+
+
+def _stem(classifier: Model, reads: str) -> Model | None:
+    if reads == "input":
+        return None
+    if reads == "logits":
+        return classifier.logits
+    names = classifier.tensor_names
+    if reads not in names:
+        nearest = ", ".join(map(repr, difflib.get_close_matches(reads, names, n=8, cutoff=0)))
+        raise InputError(
+            f"{classifier.label} has no inner tensor {reads!r}; the nearest names are {nearest}."
+        )
+    stem = classifier.up_to(reads)
+    if stem.head:
+        raise InputError(
+            f"A detector cannot read {reads!r}, which comes after a {stem.head}; read the logits."
+        )
+    stem.check_at_random()
+    return stem
+
+
+def _normalisation_by_feature(classifier: Model) -> Normalisation | None:
+    """The classifier's shape says where the channels are; a flat detector's cannot."""
+    normalisation = classifier.normalisation
+    if normalisation is None or len(normalisation.mean) == len(normalisation.std) == 1:
+        return normalisation
+    return Normalisation(*normalisation.per_feature(classifier.input_shape))
+
+
+def _default_name(source: Source) -> str:
+    if path := source_path(source):
+        return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
+    return type(source).__name__ if is_torch_module(source) else "detector"
+
+
+def _number(threshold: object, label: str) -> float:
+    try:
+        return float(threshold)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError(f"The threshold of {label} must be a number, not {threshold!r}.") from None

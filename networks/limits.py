@@ -1,0 +1,22 @@
+"""The largest networks that are read. Each limit is checked before the memory is allocated."""
+
+from networks.errors import InputError
+
+LIMITS = {
+    "bytes": 2**30,
+    "weights": 2**27,
+    "nodes": 100_000,
+    "input values": 2**20,
+    "neurons": 2**26,
+    "entries in one tensor": 2**27,
+    "window entries": 2**27,
+}
+
+
+class LimitError(InputError):
+    """A network is larger than veridet reads."""
+
+
+def require_within_limit(count: int, unit: str) -> None:
+    if count > LIMITS[unit]:
+        raise LimitError(f"it needs {count:,} {unit}, and the limit is {LIMITS[unit]:,}")

@@ -1,0 +1,150 @@
+"""Arithmetic on tensors. Constants fold; all else becomes steps of a draft."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from networks.arrays import Bools, Float64, Ints
+from networks.limits import require_within_limit
+from networks.onnx_io import exact
+from networks.onnx_io.draft import Draft
+from networks.onnx_io.tensors import ZERO, Constant, Linear, UnsupportedError, Variable, number
+
+
+def require_size(shape: Any) -> None:
+    require_within_limit(math.prod(map(int, shape)), "entries in one tensor")
+
+
+def broadcast_shape(*tensors: Linear) -> tuple[int, ...]:
+    shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    require_size(shape)
+    return shape
+
+
+def folded(array: Any, precise: Float64, roundings: float) -> Constant:
+    """The result of an operator on constants; integer results are exact as they are."""
+    array = np.asarray(array)
+    if array.dtype.kind != "f":
+        return Constant(array)
+    return Constant(array, np.asarray(precise), roundings)
+
+
+def add(draft: Draft, left: Linear, right: Linear) -> Linear:
+    shape = _result_shape(left, right)
+    if isinstance(left, Constant) and isinstance(right, Constant):
+        total, roundings = exact.add(left.real, right.real, left.roundings, right.roundings)
+        if roundings <= exact.MOST_ROUNDINGS / 2 or not np.isfinite(total).all():
+            return folded(left.array + right.array, total, roundings)
+        left = draft.lift(left)  # The sum cancels, so the graph must compute it.
+    if isinstance(left, Constant):
+        return add(draft, right, left)
+    if isinstance(right, Constant):
+        return draft.scale_and_shift(left, number(1), right)
+    return draft.add_up(np.stack([np.broadcast_to(t.slots, shape) for t in (left, right)], -1))
+
+
+def negate(draft: Draft, tensor: Linear) -> Linear:
+    if isinstance(tensor, Constant):
+        return tensor.moved(np.negative)
+    return draft.scale_and_shift(tensor, number(-1), number(0))
+
+
+def subtract(draft: Draft, left: Linear, right: Linear) -> Linear:
+    return add(draft, left, negate(draft, right))
+
+
+def multiply(draft: Draft, left: Linear, right: Linear) -> Linear:
+    _result_shape(left, right)
+    if isinstance(right, Variable):
+        left, right = right, left
+    if isinstance(right, Variable):
+        raise UnsupportedError("multiplies two tensors that both depend on the input")
+    if isinstance(left, Variable):
+        return draft.scale_and_shift(left, right, number(0))
+    product, roundings = exact.multiply(left.real, right.real)
+    return folded(left.array * right.array, product, roundings + left.roundings + right.roundings)
+
+
+def divide(draft: Draft, left: Linear, right: Linear) -> Linear:
+    if isinstance(right, Variable):
+        raise UnsupportedError("divides by a tensor that depends on the input")
+    rounds = not exact.is_power_of_two(right.real)
+    inverse = folded(1 / right.array, 1 / right.real, right.roundings + rounds)
+    quotient = multiply(draft, left, inverse)
+    if isinstance(left, Variable) or isinstance(quotient, Variable):
+        return quotient
+    if left.array.dtype.kind == "f":
+        return folded(left.array / right.array, quotient.real, quotient.roundings)
+    # Integer division truncates towards zero.
+    return Constant(np.asarray((left.array - np.fmod(left.array, right.array)) // right.array))
+
+
+def square_root(tensor: Constant) -> Constant:
+    return folded(np.sqrt(tensor.array), np.sqrt(tensor.real), tensor.roundings / 2 + 1)
+
+
+def maximum(draft: Draft, left: Linear, right: Linear) -> Linear:
+    """b + relu(a − b): where a ≤ b the ReLU is off, and the result is exactly b."""
+    shape = _result_shape(left, right)
+    if isinstance(left, Constant):
+        if isinstance(right, Constant):
+            return _fold_choice(np.maximum, left, right)
+        return maximum(draft, right, left)
+    if isinstance(right, Variable):
+        slots = np.stack([np.broadcast_to(t.slots, shape) for t in (left, right)], -1)
+        return largest(draft, slots, np.ones(slots.shape, bool))
+    # Exporters write a missing limit as −∞ or as the lowest float32.
+    binds = ~(right.real <= np.finfo(np.float32).min)
+    if not binds.any():
+        return Variable(np.broadcast_to(left.slots, shape))
+    limit = right.moved(lambda values: np.where(binds, values, 0))
+    excess = draft.relu(draft.lift(subtract(draft, left, limit)))
+    return Variable(np.where(binds, draft.lift(add(draft, excess, limit)).slots, left.slots))
+
+
+def minimum(draft: Draft, left: Linear, right: Linear) -> Linear:
+    if isinstance(left, Constant) and isinstance(right, Constant):
+        return _fold_choice(np.minimum, left, right)
+    return negate(draft, maximum(draft, negate(draft, left), negate(draft, right)))
+
+
+def largest(draft: Draft, slots: Ints, present: Bools) -> Variable:
+    """The maximum over the present entries of the last axis, by a balanced tree of pairs."""
+    if not present.any(axis=-1).all():
+        raise UnsupportedError("takes the maximum of no entries")
+    absent = ZERO - 1
+    order = np.argsort(~present, axis=-1, kind="stable")
+    level = np.take_along_axis(np.where(present, slots, absent), order, -1)
+    while level.shape[-1] > 1:
+        pairs = level.shape[-1] // 2
+        first, second = level[..., : 2 * pairs : 2], level[..., 1::2]
+        winners = first.copy()
+        contest = (second != absent) & (second != first)
+        if contest.any():
+            winners[contest] = _larger(draft, first[contest], second[contest])
+        level = np.concatenate([winners, level[..., 2 * pairs :]], axis=-1)
+    return Variable(level[..., 0])
+
+
+def _larger(draft: Draft, first: Ints, second: Ints) -> Ints:
+    """One ReLU for each distinct pair; overlapping windows share theirs."""
+    high, low = np.maximum(first, second), np.minimum(first, second)
+    keys = high * (high.max() + 2) + low
+    _, kept, places = np.unique(keys, return_index=True, return_inverse=True)
+    high, low = high[kept], low[kept]
+    excess = draft.relu(draft.add_up(np.stack([high, low], -1), np.array([1.0, -1.0])))
+    return draft.add_up(np.stack([excess.slots, low], -1)).slots[places]
+
+
+def _fold_choice(choose: Callable[..., Any], left: Constant, right: Constant) -> Constant:
+    roundings = max(left.roundings, right.roundings)
+    return folded(choose(left.array, right.array), choose(left.real, right.real), roundings)
+
+
+def _result_shape(left: Linear, right: Linear) -> tuple[int, ...]:
+    shape = broadcast_shape(left, right)
+    if isinstance(left, Variable) or isinstance(right, Variable):
+        require_within_limit(math.prod(shape), "neurons")
+    return shape

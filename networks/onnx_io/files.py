@@ -1,0 +1,126 @@
+"""From what a user names as a network to self-contained ONNX bytes."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import os
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper
+
+from networks.errors import InputError
+from networks.limits import LIMITS, LimitError, require_within_limit
+
+if TYPE_CHECKING:
+    import torch
+
+Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto | torch.nn.Module"
+
+
+def source_path(source: Source) -> Path | None:
+    return Path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def is_torch_module(source: Source) -> bool:
+    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
+
+
+def read_source(source: Source, input_shape: Sequence[int] | None, label: str) -> bytes:
+    """The network as ONNX bytes that refer to no other file."""
+    path = source_path(source)
+    try:
+        content = _read_file(path) if path else _serialise(source, input_shape)
+        require_within_limit(len(content), "bytes")
+        model = parse(content, label)
+        tensors = list(_stored_tensors(model.graph))
+        require_within_limit(sum(math.prod(tensor.dims) for tensor in tensors), "weights")
+        external = [t for t in tensors if external_data_helper.uses_external_data(t)]
+        for tensor in external:
+            _inline(tensor, path, label)
+    except LimitError as error:
+        raise LimitError(f"Cannot use {label}: {error}.") from None
+    return model.SerializeToString() if external else content
+
+
+def parse(content: bytes, label: str) -> onnx.ModelProto:
+    try:
+        model = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if model.graph.output and model.opset_import:
+        return model
+    if content.startswith((b"PK", b"\x80", b"\x89HDF")):
+        problem = "it is a checkpoint or an archive, not an ONNX file; export the network to ONNX"
+    elif content.startswith(b"version https://git-lfs"):
+        problem = "it is a Git LFS pointer, not the ONNX file itself"
+    else:
+        problem = "it is not an ONNX file, or it is cut short"
+    raise InputError(f"Cannot use {label}: {problem}.")
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        require_within_limit(path.stat().st_size, "bytes")
+        if path.suffix.lower() != ".gz":
+            return path.read_bytes()
+        with gzip.open(path) as file:
+            return file.read(LIMITS["bytes"] + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
+
+
+def _serialise(source: Source, input_shape: Sequence[int] | None) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, onnx.ModelProto):
+        return source.SerializeToString()
+    if not is_torch_module(source):
+        raise InputError(
+            "A network must be a path, ONNX bytes, an onnx.ModelProto or a torch.nn.Module, "
+            f"not {type(source).__name__}."
+        )
+    if input_shape is None:
+        raise InputError("A torch module needs input_shape, the shape of one sample.")
+    from networks.torch_export import export_module
+
+    return export_module(source, input_shape)  # type: ignore[arg-type]
+
+
+def _stored_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("g"):
+                yield from _stored_tensors(attribute.g)
+
+
+def _inline(tensor: onnx.TensorProto, path: Path | None, label: str) -> None:
+    """onnx's loader refuses locations outside the model's folder."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    place = f"Cannot use {label}: its weights are in {entries.get('location')!r}"
+    if path is None:
+        raise InputError(f"{place}, so it must be given by its path.")
+    try:
+        size = (
+            math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        )
+        if "length" not in entries:
+            tensor.external_data.add(key="length", value=str(size))
+        elif int(entries["length"]) > size:
+            raise ValueError("longer than the tensor")
+        external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
+    except (OSError, KeyError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(
+            f"{place}, which must be a complete, ordinary file in the same folder."
+        ) from error
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")

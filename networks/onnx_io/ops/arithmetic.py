@@ -1,0 +1,81 @@
+"""Entry-wise affine operators."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from networks.onnx_io import algebra
+from networks.onnx_io.node import Node, reads
+from networks.onnx_io.ops.heads import complement
+from networks.onnx_io.tensors import Constant, Linear, Tensor, UnsupportedError, number
+
+_COMBINE = {
+    "Add": algebra.add,
+    "Sum": algebra.add,
+    "Mul": algebra.multiply,
+    "Div": algebra.divide,
+    "Max": algebra.maximum,
+    "Min": algebra.minimum,
+}
+
+
+def _operands(node: Node) -> list[Linear]:
+    return [node.linear(place) for place in range(len(node.inputs))]
+
+
+@reads("Add", "Sum", "Mul", "Div")
+def combine(node: Node) -> Tensor:
+    return reduce(partial(_COMBINE[node.proto.op_type], node.draft), _operands(node))
+
+
+@reads("Max", "Min")
+def extreme(node: Node) -> Tensor:
+    """A balanced tree, which keeps the network shallow."""
+    choose, level = _COMBINE[node.proto.op_type], _operands(node)
+    while len(level) > 1:
+        pairs = zip(level[::2], level[1::2], strict=False)
+        level = [choose(node.draft, *pair) for pair in pairs] + level[len(level) // 2 * 2 :]
+    return level[0]
+
+
+@reads("Sub")
+def subtract(node: Node) -> Tensor:
+    return complement(node) or algebra.subtract(node.draft, node.linear(0), node.linear(1))
+
+
+@reads("Neg")
+def negate(node: Node) -> Tensor:
+    return algebra.negate(node.draft, node.linear(0))
+
+
+@reads("Mean")
+def mean(node: Node) -> Tensor:
+    total = reduce(partial(algebra.add, node.draft), _operands(node))
+    return algebra.divide(node.draft, total, number(len(node.inputs)))
+
+
+@reads("BatchNormalization")
+def batch_normalization(node: Node) -> Tensor:
+    """(x − mean) · scale / √(variance + ε) + shift."""
+    if node.get("training_mode") or any(node.proto.output[1:]):
+        raise UnsupportedError("is in training mode; export the network in evaluation mode")
+    draft, tensor = node.draft, node.linear(0)
+
+    def by_channel(values: np.ndarray) -> np.ndarray:
+        return values.reshape(values.shape + (1,) * (len(tensor.shape) - 1 - values.ndim))
+
+    scale, shift, centre, variance = (node.constant(k).moved(by_channel) for k in range(1, 5))
+    epsilon = number(node.get("epsilon", float(np.float32(1e-5))))
+    spread = algebra.add(draft, variance, epsilon)
+    if not isinstance(spread, Constant) or not (spread.real > 0).all():
+        raise UnsupportedError("has a variance that is not positive")
+    factor = algebra.divide(draft, scale, algebra.square_root(spread))
+    scaled = algebra.multiply(draft, algebra.subtract(draft, tensor, centre), factor)
+    return algebra.add(draft, scaled, shift)
+
+
+@reads("ai.onnx.ml.Scaler")
+def scaler(node: Node) -> Tensor:
+    offset = Constant(np.array(node.get("offset", [0.0]), np.float32))
+    scale = Constant(np.array(node.get("scale", [1.0]), np.float32))
+    return algebra.multiply(node.draft, algebra.subtract(node.draft, node.linear(0), offset), scale)

@@ -1,0 +1,85 @@
+"""Sums, means and extremes over axes and over windows."""
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from networks.onnx_io import algebra
+from networks.onnx_io.draft import Draft
+from networks.onnx_io.node import Node, reads
+from networks.onnx_io.ops.activations import absolute
+from networks.onnx_io.ops.windows import unroll, window_axes
+from networks.onnx_io.tensors import Constant, Linear, Tensor, UnsupportedError, Variable, number
+
+_GLOBAL = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
+_ON_INTEGERS: dict[str, Any] = {
+    "ReduceSum": np.sum,
+    "ReduceProd": np.prod,
+    "ReduceMax": np.max,
+    "ReduceMin": np.min,
+}
+
+
+@reads("ReduceMean", "ReduceL1", "ReduceL2", *_ON_INTEGERS, *_GLOBAL)
+def reduce_axes(node: Node) -> Tensor:
+    kind = _GLOBAL.get(node.proto.op_type, node.proto.op_type)
+    tensor: Any = absolute(node) if kind == "ReduceL1" else node.linear(0)
+    rank = len(tensor.shape)
+    axes = range(2, rank) if node.proto.op_type in _GLOBAL else node.setting("axes", 1)
+    if not axes:
+        axes = () if node.get("noop_with_empty_axes") else range(rank)
+    axes = normalize_axis_tuple(tuple(axes), rank)
+    kept = [size for axis, size in enumerate(tensor.shape) if axis not in axes]
+    last = range(len(kept), rank)
+    rows = tensor.moved(lambda values: np.moveaxis(values, axes, last).reshape(*kept, -1))
+    result = _reduce_last(node.draft, kind, rows)
+    if node.get("keepdims", 1):
+        return result.moved(lambda values: np.expand_dims(values, axes))
+    return result
+
+
+@reads("MaxPool", "AveragePool")
+def pool(node: Node) -> Tensor:
+    tensor = node.variable(0)
+    axes = window_axes(node, tensor.shape, node.attributes["kernel_shape"])
+    patches, inside = unroll(tensor.slots, [axis.places() for axis in axes])
+    windows = patches.swapaxes(2, 3)
+    result: Linear
+    if node.proto.op_type == "MaxPool":
+        result = algebra.largest(node.draft, windows, np.broadcast_to(inside.T, windows.shape))
+    else:
+        counts = inside.sum(axis=0)
+        if node.get("count_include_pad"):  # Padding counts, but not what ceil_mode adds to it.
+            by_axis = [(axis.places() < axis.size + axis.after).sum(axis=0) for axis in axes]
+            counts = reduce(np.multiply.outer, by_axis).ravel()
+        result = algebra.divide(node.draft, node.draft.add_up(windows), Constant(counts))
+    shape = (*tensor.shape[:2], *(axis.count for axis in axes))
+    return result.moved(lambda slots: slots.reshape(shape))
+
+
+def _reduce_last(draft: Draft, kind: str, rows: Linear) -> Linear:
+    if kind == "ReduceMean":
+        return algebra.divide(draft, _reduce_last(draft, "ReduceSum", rows), number(rows.shape[-1]))
+    if isinstance(rows, Constant):
+        return _fold(draft, kind, rows)
+    if kind in ("ReduceSum", "ReduceL1"):
+        return draft.add_up(rows.slots)
+    if kind == "ReduceMax":
+        return algebra.largest(draft, rows.slots, np.ones(rows.shape, bool))
+    if kind == "ReduceMin":
+        return algebra.negate(draft, _reduce_last(draft, "ReduceMax", algebra.negate(draft, rows)))
+    raise UnsupportedError("is not supported")
+
+
+def _fold(draft: Draft, kind: str, rows: Constant) -> Linear:
+    if rows.array.dtype.kind != "f" or kind in ("ReduceMax", "ReduceMin"):
+        return rows.moved(lambda values: _ON_INTEGERS[kind](values, axis=-1))
+    if kind == "ReduceL2":  # Weight normalisation. Squares cannot cancel, and fsum rounds once.
+        squares = np.apply_along_axis(math.fsum, -1, rows.real**2)
+        total = algebra.folded((rows.array**2).sum(axis=-1), squares, 2 * rows.roundings + 2)
+        return algebra.square_root(total)
+    variable: Variable = draft.lift(rows)
+    return _reduce_last(draft, kind, variable)

@@ -1,0 +1,97 @@
+"""Which entries the windows of a convolution or a pooling read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from networks.arrays import Bools, Ints
+from networks.limits import require_within_limit
+from networks.onnx_io.node import Node
+from networks.onnx_io.tensors import ZERO, UnsupportedError
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One spatial axis of `size` entries, padded, with `count` windows."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    count: int
+
+    def places(self) -> Ints:
+        """The input position that each (tap, window) reads; it may lie in the padding."""
+        taps = np.arange(self.kernel)[:, None] * self.dilation
+        return taps + np.arange(self.count) * self.stride - self.before
+
+    def transposed_places(self) -> Ints:
+        """The same for a transposed convolution, with -1 between the strides."""
+        taps = np.arange(self.kernel)[:, None] * self.dilation
+        places, remainder = np.divmod(np.arange(self.count) + self.before - taps, self.stride)
+        return np.where(remainder == 0, places, -1)
+
+
+def window_axes(node: Node, shape: Sequence[int], kernel: Sequence[int]) -> list[Axis]:
+    """The spatial axes of an input of shape (batch, channels, ...)."""
+    rank, mode = len(shape) - 2, node.get("auto_pad") or "NOTSET"
+    if rank < 1 or mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ValueError(f"input of shape {tuple(shape)}, auto_pad {mode}")
+    pads = (node.get("pads") if mode == "NOTSET" else None) or [0] * 2 * rank
+    strides, dilations = (node.get(name) or [1] * rank for name in ("strides", "dilations"))
+    lay_out = _transposed_axis if node.proto.op_type == "ConvTranspose" else _axis
+    settings = zip(shape[2:], kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
+    axes = [lay_out(node, mode, place, Axis(*each, 0)) for place, each in enumerate(settings)]  # type: ignore[call-arg]
+    if any(min(axis.count, axis.kernel, axis.stride, axis.dilation) < 1 for axis in axes):
+        raise UnsupportedError(f"has no window that fits an input of shape {tuple(shape)}")
+    entries = shape[0] * shape[1] * math.prod(axis.kernel * axis.count for axis in axes)
+    require_within_limit(entries, "window entries")
+    return axes
+
+
+def unroll(slots: Ints, places: Sequence[Ints]) -> tuple[Ints, Bools]:
+    """Slots of shape (batch, channels, taps, positions), and which lie inside the input."""
+    rank = len(places)
+    flat, inside = np.zeros((), np.int64), np.ones((), bool)
+    for axis, (size, table) in enumerate(zip(slots.shape[2:], places, strict=True)):
+        shape = [1] * 2 * rank
+        shape[axis], shape[rank + axis] = table.shape
+        table = table.reshape(shape)
+        flat, inside = flat * size + table, inside & (table >= 0) & (table < size)
+    taps = math.prod(flat.shape[:rank])
+    flat, inside = np.where(inside, flat, 0).reshape(taps, -1), inside.reshape(taps, -1)
+    return np.where(inside, slots.reshape(*slots.shape[:2], -1)[:, :, flat], ZERO), inside
+
+
+def _axis(node: Node, mode: str, place: int, axis: Axis) -> Axis:
+    span = (axis.kernel - 1) * axis.dilation + 1
+    if mode.startswith("SAME"):
+        count = -(-axis.size // axis.stride)
+        return _padded(axis, count, max(0, (count - 1) * axis.stride + span - axis.size), mode)
+    room = axis.size + axis.before + axis.after - span
+    count = room // axis.stride + 1
+    # Rounding up adds a window, unless it would start in the padding after the input.
+    if node.get("ceil_mode") and room % axis.stride:
+        count += count * axis.stride < axis.size + axis.before
+    return replace(axis, count=count)
+
+
+def _transposed_axis(node: Node, mode: str, place: int, axis: Axis) -> Axis:
+    extra = node.get("output_padding")[place] if node.get("output_padding") else 0
+    full = axis.stride * (axis.size - 1) + extra + (axis.kernel - 1) * axis.dilation + 1
+    if node.get("output_shape"):
+        count = node.get("output_shape")[place - len(node.tensor(0).shape) + 2]
+    elif mode.startswith("SAME"):
+        count = min(full, axis.size * axis.stride)
+    else:
+        return replace(axis, count=full - axis.before - axis.after)
+    return _padded(axis, count, max(0, full - count), mode)
+
+
+def _padded(axis: Axis, count: int, total: int, mode: str) -> Axis:
+    before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+    return replace(axis, before=before, after=total - before, count=count)

@@ -1,0 +1,140 @@
+"""Which tensors of a file are its input and its scores, and how samples are fed to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from networks.arrays import Ints
+from networks.limits import require_within_limit
+from networks.onnx_io.tensors import UnsupportedError
+
+FLOAT_TYPES = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """The file's input.
+
+    `batch` is the number of samples that it takes at once (1 if symbolic), or None if it has no
+    batch axis. `shape` is a sample's in the file, and `given_shape` the caller's. Where their
+    layouts differ, entry i of the file's sample is entry `order[i]` of the caller's.
+    """
+
+    name: str
+    dtype: type
+    batch: int | None
+    shape: tuple[int, ...]
+    given_shape: tuple[int, ...]
+    order: Ints | None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def find_port(graph: onnx.GraphProto, given: Sequence[int] | None) -> Port:
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in stored]
+    if len(inputs) != 1:
+        names = "".join(f" {value.name!r}" for value in inputs)
+        raise UnsupportedError(f"it must have one input, and it has {len(inputs)}{names}")
+    element = inputs[0].type.tensor_type.elem_type
+    if element not in FLOAT_TYPES:
+        kind = TensorProto.DataType.Name(element).lower()
+        raise UnsupportedError(f"its input must be float32 or float64, not {kind}")
+    sizes = _declared_sizes(inputs[0])
+    if not inputs[0].type.tensor_type.HasField("shape"):
+        sizes = [None] * (1 + len(given or [None]))
+    batch = _batch(sizes, graph)
+    shape = _sample_shape(sizes if batch is None else sizes[1:], given)
+    require_within_limit(math.prod(shape), "input values")
+    order = None if given is None else _layout(tuple(given), shape)
+    given_shape = shape if given is None or order is None else tuple(given)
+    return Port(inputs[0].name, FLOAT_TYPES[element], batch, shape, given_shape, order)
+
+
+def score_outputs(graph: onnx.GraphProto) -> list[str]:
+    """The outputs that hold numbers: skl2onnx's label is skipped, and its ZipMap looked through."""
+    zipped = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "ZipMap"}
+    scores = [
+        zipped.get(value.name, value.name)
+        for value in graph.output
+        if value.name in zipped or value.type.tensor_type.elem_type in FLOAT_TYPES
+    ]
+    return scores or [value.name for value in graph.output]
+
+
+def final_outputs(graph: onnx.GraphProto) -> list[str]:
+    """The scores from which no other is computed: of (features, logits), the logits."""
+    scores = score_outputs(graph)
+    inner = {name for node in nodes_behind(graph, scores) for name in node.input}
+    return [name for name in scores if name not in inner]
+
+
+def nodes_behind(graph: onnx.GraphProto, names: Iterable[str]) -> list[onnx.NodeProto]:
+    """The nodes that the named tensors are computed by, each after those that feed it."""
+    producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
+    producers.pop("", None)
+    ordered: dict[int, onnx.NodeProto] = {}
+    opened: set[int] = set()
+    stack = [producers[name] for name in names if name in producers]
+    while stack:
+        place = stack[-1]
+        if place in opened:
+            ordered.setdefault(stack.pop(), graph.node[place])
+        else:
+            opened.add(place)
+            feeding = [producers[n] for n in _names_read(graph.node[place]) if n in producers]
+            stack += [earlier for earlier in reversed(feeding) if earlier not in opened]
+    return list(ordered.values())
+
+
+def _names_read(node: onnx.NodeProto) -> list[str]:
+    inner = (inner for attribute in node.attribute for inner in attribute.g.node)
+    return [*node.input, *(name for each in inner for name in _names_read(each))]
+
+
+def _declared_sizes(value: onnx.ValueInfoProto) -> list[int | None]:
+    return [
+        dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
+    ]
+
+
+def _batch(sizes: list[int | None], graph: onnx.GraphProto) -> int | None:
+    """A first axis longer than 1 is a batch if every output starts with it too."""
+    if len(sizes) < 2:
+        return None
+    if sizes[0] in (None, 1):
+        return 1
+    leading = [_declared_sizes(value)[:1] for value in graph.output]
+    return sizes[0] if all(first == sizes[:1] for first in leading) else None
+
+
+def _sample_shape(sizes: list[int | None], given: Sequence[int] | None) -> tuple[int, ...]:
+    if None not in sizes:
+        return tuple(size or 1 for size in sizes) or (1,)
+    if given is None or len(given) != len(sizes):
+        shown = ", ".join(str(size or "?") for size in sizes)
+        raise UnsupportedError(
+            f"its input has the open shape ({shown}); export it with fixed sizes or give input_shape"
+        )
+    return tuple(size or other for size, other in zip(sizes, given, strict=True))
+
+
+def _layout(given: tuple[int, ...], shape: tuple[int, ...]) -> Ints | None:
+    """None if both flatten alike; the order, if the channels are first in one and last in one."""
+    axes = [[size for size in each if size != 1] for each in (given, shape)]
+    if math.prod(given) == math.prod(shape):
+        if axes[0] == axes[1] or min(map(len, axes)) <= 1:
+            return None
+        entries = np.arange(math.prod(given)).reshape(given)
+        for moved in (np.moveaxis(entries, 0, -1), np.moveaxis(entries, -1, 0)):
+            if moved.shape == shape:
+                return moved.ravel()
+    raise UnsupportedError(f"its input has shape {shape}, but it would be given shape {given}")

@@ -1,0 +1,144 @@
+"""Reads an ONNX model into a Graph, one node at a time, for a batch of one sample."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from networks.arrays import Float32
+from networks.graph import Graph
+from networks.limits import LimitError, require_within_limit
+from networks.onnx_io import algebra
+from networks.onnx_io.draft import Draft
+from networks.onnx_io.node import InnerHeadError, Node
+from networks.onnx_io.ops import OPERATORS
+from networks.onnx_io.ops.heads import remove_head
+from networks.onnx_io.ports import Port, nodes_behind
+from networks.onnx_io.tensors import Constant, Squashed, Tensor, UnsupportedError, Variable
+
+FIRST_OPSET = 7
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The graph ends before `head`, at the tensor named `logits`.
+
+    `shapes` holds the shape of each tensor that depends on the input.
+    """
+
+    graph: Graph
+    head: str | None
+    logits: str
+    shapes: dict[str, tuple[int, ...]]
+
+
+def read_graph(
+    model: onnx.ModelProto,
+    port: Port,
+    outputs: Sequence[str],
+    normalisation: tuple[Float32, Float32] | None,
+) -> Reading:
+    """The graph from the caller's flat samples to the named tensors, end to end."""
+    if model.functions:
+        from onnx.inliner import inline_local_functions
+
+        model = inline_local_functions(model)
+    walk = _Walk(model, port)
+    with np.errstate(all="ignore"):
+        walk.feed(normalisation)
+        results = walk.evaluate(model.graph, outputs)
+        first, head = results[0], None
+        logits = first.source if isinstance(first, Squashed) else outputs[0]
+        if isinstance(first, Squashed) and len(results) == 1:
+            head, results[0] = remove_head(walk.draft, first)
+        slots = []
+        for result in results:
+            if isinstance(result, Squashed):
+                raise UnsupportedError(f"{result.origin} is supported only on a single output")
+            slots.append(walk.draft.lift(result).slots.ravel())
+        if not sum(map(len, slots)):
+            raise UnsupportedError("its output is empty")
+        graph = walk.draft.finish(np.concatenate(slots))
+    shapes = {n: t.shape for n, t in walk.tensors.items() if not isinstance(t, Constant)}
+    return Reading(graph, head, logits, shapes)
+
+
+class _Walk:
+    def __init__(self, model: onnx.ModelProto, port: Port) -> None:
+        versions = [each.version for each in model.opset_import if each.domain in _DEFAULT_DOMAINS]
+        self.opset = max(versions, default=FIRST_OPSET)
+        if self.opset < FIRST_OPSET:
+            raise UnsupportedError(f"it has opset {self.opset}; {FIRST_OPSET} or later is needed")
+        self.port = port
+        self.draft = Draft(port.size)
+        self.tensors: dict[str, Tensor] = {}
+        self.stored: dict[str, onnx.TensorProto] = {}
+
+    def feed(self, normalisation: tuple[Float32, Float32] | None) -> None:
+        port = self.port
+        sample: Any = Variable(np.arange(port.size))
+        if normalisation is not None:
+            mean, std = map(Constant, normalisation)
+            sample = algebra.divide(self.draft, algebra.subtract(self.draft, sample, mean), std)
+        slots = sample.slots if port.order is None else sample.slots[port.order]
+        shape = port.shape if port.batch is None else (1, *port.shape)
+        self.tensors[port.name] = Variable(slots.reshape(shape))
+
+    def evaluate(self, graph: onnx.GraphProto, names: Sequence[str]) -> list[Tensor]:
+        require_within_limit(len(graph.node), "nodes")
+        self.stored.update((tensor.name, tensor) for tensor in graph.initializer)
+        for proto in nodes_behind(graph, names):
+            description = f"operator {proto.op_type} (node {proto.name or proto.output[0]!r})"
+            try:
+                results = self._apply(proto, description)
+            except UnsupportedError as error:
+                raise UnsupportedError(f"{description} {error}") from None
+            except InnerHeadError as error:
+                raise UnsupportedError(
+                    f"{error} is supported only at the end of a network, but feeds {description}"
+                ) from None
+            except LimitError as error:
+                raise LimitError(f"at {description} {error}") from None
+            except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+                raise UnsupportedError(
+                    f"{description} has inputs or attributes that do not fit ({error})"
+                ) from error
+            self.tensors.update(zip(proto.output, results, strict=False))
+        return [self._look_up(name) for name in names]
+
+    def _apply(self, proto: onnx.NodeProto, description: str) -> Sequence[Tensor]:
+        key = proto.op_type
+        if proto.domain not in _DEFAULT_DOMAINS:
+            key = f"{proto.domain}.{key}"
+        if key not in OPERATORS and key != "If":
+            raise UnsupportedError("is not supported")
+        inputs = [self._look_up(name) if name else None for name in proto.input]
+        attributes = {each.name: _attribute_value(each) for each in proto.attribute}
+        batch = self.port.batch or 1
+        node = Node(proto, description, inputs, attributes, self.opset, batch, self.draft)
+        if key == "If":
+            branch = attributes["then_branch" if node.constant(0).array.item() else "else_branch"]
+            return self.evaluate(branch, [value.name for value in branch.output])
+        results = OPERATORS[key](node)
+        return results if isinstance(results, Sequence) else [results]
+
+    def _look_up(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            if name not in self.stored:
+                raise UnsupportedError(f"needs the tensor {name!r}, which nothing supported gives")
+            array = numpy_helper.to_array(self.stored[name])
+            if array.dtype.kind == "f" and np.isnan(array).any():
+                raise UnsupportedError(f"has NaN in its weights {name!r}")
+            self.tensors[name] = Constant(array)
+        return self.tensors[name]
+
+
+def _attribute_value(attribute: onnx.AttributeProto) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    return value.decode() if isinstance(value, bytes) else value

@@ -1,0 +1,134 @@
+"""The two kinds of affine map from which a network is drafted. Both read slots."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from networks.arrays import Float64, Ints
+from networks.onnx_io import exact
+from networks.onnx_io.tensors import ZERO
+from networks.operators import Convolution, Dense, Diagonal, Operator, Sparse
+
+# A matrix this small is applied sooner as a dense one, whatever it holds.
+_SMALL_MATRIX = 2**14
+# Convolution's matrix products beat a sparse matrix once a group has this many filters.
+_MANY_FILTERS = 4
+_LARGEST_UNROLLED = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """output[i] = Σ_k weights[i, k] · slots[i, k] + bias[i]. No row reads a slot twice."""
+
+    weights: Float64
+    slots: Ints
+    bias: Float64
+    roundings: float = 0
+    relu: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.slots.shape[1]
+
+    def picked(self, rows: Ints, factors: Float64) -> tuple[Sum, float] | None:
+        """The given rows of the matrix, scaled, and the roundings that this adds."""
+        weights, roundings = exact.multiply(self.weights[rows], factors[:, None])
+        slots = np.where(weights == 0, ZERO, self.slots[rows])
+        return replace(self, weights=weights, slots=slots), roundings
+
+    def operator(self, start: int, size: int) -> Operator:
+        """The part of the map that reads slots start to start + size."""
+        inside = (self.slots >= start) & (self.slots < start + size)
+        rows, columns = np.nonzero(inside)[0], self.slots[inside] - start
+        shape = len(self.slots), size
+        if shape[0] == size and np.array_equal(rows, columns):
+            factors = np.zeros(size)
+            factors[rows] = self.weights[inside]
+            return Diagonal(factors)
+        if shape[0] * size <= max(_SMALL_MATRIX, 8 * len(rows)):
+            matrix = np.zeros(shape)
+            matrix[rows, columns] = self.weights[inside]
+            return Dense(matrix)
+        from scipy.sparse import csr_array
+
+        return Sparse(csr_array((self.weights[inside], (rows, columns)), shape=shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """output[g, f, p] = Σ_t weights[g, f, t] · slots[g, t, p] + bias, as in Convolution.
+
+    A matrix product has one group and one position.
+    """
+
+    weights: Float64
+    slots: Ints
+    bias: Float64
+    roundings: float = 0
+    relu: bool = False
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.slots.shape[0] == self.slots.shape[2] == 1
+
+    def picked(self, rows: Ints, factors: Float64) -> tuple[Product, float] | None:
+        """As Sum.picked; None if the positions would no longer share their weights."""
+        if np.array_equal(rows, np.arange(len(self.bias))):
+            weights = self.weights
+        elif self.is_matrix:
+            weights = self.weights[:, rows]
+        else:
+            return None
+        if (factors == 1).all():
+            return replace(self, weights=weights), 0
+        by_filter = factors.reshape(*weights.shape[:2], -1)
+        if (by_filter != by_filter[..., :1]).any():
+            return None
+        weights, roundings = exact.multiply(weights, by_filter[..., :1])
+        return replace(self, weights=weights), roundings
+
+    def operator(self, start: int, size: int) -> Operator:
+        """The part of the map that reads slots start to start + size."""
+        inside = (self.slots >= start) & (self.slots < start + size)
+        patches = np.where(inside, self.slots - start, ZERO)
+        if self.is_matrix and np.array_equal(patches.ravel(), np.arange(size)):
+            return Dense(np.ascontiguousarray(self.weights[0]))
+        if self.is_matrix and size <= 8 * patches.size + 64:
+            matrix = np.zeros((len(self.bias), size))
+            matrix[:, patches[inside]] = self.weights[0][:, inside.ravel()]
+            return Dense(matrix)
+        convolution = Convolution(np.ascontiguousarray(self.weights), patches, size)
+        filters = self.weights.shape[1]
+        if filters < _MANY_FILTERS and filters * patches.size <= _LARGEST_UNROLLED:
+            return Sparse(convolution.to_sparse())
+        return convolution
+
+
+Step = Sum | Product
+
+
+def repeats_slot(slots: Ints) -> bool:
+    """Whether some row or patch (along axis 1) reads one slot twice."""
+    ordered = np.sort(slots, axis=1)
+    return bool(((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != ZERO)).any())
+
+
+def tidy_rows(weights: Float64, slots: Ints) -> tuple[Float64, Ints]:
+    """Drops zeros and adds up the weights of repeated slots, which must be small integers."""
+    slots = np.where(weights == 0, ZERO, slots)
+    weights = np.where(slots == ZERO, 0.0, weights)
+    if slots.shape[1] == 1:
+        return weights, slots
+    order = np.argsort(-slots, axis=1, kind="stable")
+    weights, slots = np.take_along_axis(weights, order, 1), np.take_along_axis(slots, order, 1)
+    repeated = (slots[:, 1:] == slots[:, :-1]) & (slots[:, 1:] != ZERO)
+    if repeated.any():
+        columns = np.arange(slots.shape[1])
+        first = np.maximum.accumulate(np.where(np.pad(repeated, ((0, 0), (1, 0))), 0, columns), 1)
+        merged = np.zeros(weights.shape)
+        np.add.at(merged, (np.arange(len(slots))[:, None], first), weights)
+        return tidy_rows(merged, slots)
+    width = max(1, int((slots != ZERO).any(axis=0).sum()))
+    return weights[:, :width], slots[:, :width]

@@ -1,0 +1,94 @@
+"""What the name of a tensor stands for while a file is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from networks.arrays import Float64, Ints
+
+Move = Callable[[NDArray[Any]], NDArray[Any]]
+
+ZERO = -1
+"""The slot that always holds 0."""
+
+
+class UnsupportedError(Exception):
+    """Completes the sentence "operator X (node Y) ..."."""
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A tensor that does not depend on the input.
+
+    `array` is what a runtime computes, and decides shapes. If that took float arithmetic, `precise`
+    is the result in real arithmetic, to within `roundings`, and supplies the coefficients.
+    """
+
+    array: NDArray[Any]
+    precise: Float64 | None = None
+    roundings: float = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def real(self) -> Float64:
+        return np.asarray(self.array if self.precise is None else self.precise, np.float64)
+
+    def moved(self, move: Move) -> Constant:
+        precise = None if self.precise is None else np.asarray(move(self.precise))
+        return Constant(np.asarray(move(self.array)), precise, self.roundings)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A tensor that depends on the input, as the slot of each entry.
+
+    Slots number all inputs and neurons in one sequence, so moving entries costs no layer.
+    """
+
+    slots: Ints
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.slots.shape
+
+    def moved(self, move: Move) -> Variable:
+        return Variable(np.asarray(move(self.slots)))
+
+
+@dataclass(frozen=True, eq=False)
+class Squashed:
+    """A Softmax, LogSoftmax or Sigmoid of `logits`, which may only end a network.
+
+    `group` holds the slots that a softmax runs over. `source` names the tensor that went in, and
+    `origin` describes the node. `complement_of` is set on 1 − sigmoid(z), and holds z.
+    """
+
+    head: str
+    logits: Variable
+    group: Ints
+    source: str
+    origin: str
+    complement_of: Ints | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.logits.shape
+
+    def moved(self, move: Move) -> Squashed:
+        return replace(self, logits=self.logits.moved(move))
+
+
+Linear = Constant | Variable
+Tensor = Constant | Variable | Squashed
+
+
+def number(value: float) -> Constant:
+    return Constant(np.array(value, np.float64))

@@ -1,0 +1,105 @@
+"""Exports a torch module to ONNX, and checks the file against the module."""
+
+from __future__ import annotations
+
+import copy
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from networks.errors import InputError, SoundnessError
+from networks.limits import LimitError, require_within_limit
+from networks.onnx_io.runtime import RUNTIME_ERRORS, open_session
+
+OPSET = 17
+_RELATIVE_TOLERANCE = 1e-4
+
+
+def export_module(
+    module: torch.nn.Module,
+    input_shape: Sequence[int],
+    *,
+    metadata: Mapping[str, object] | None = None,
+) -> bytes:
+    """The module in evaluation mode, with a symbolic batch. The module itself is not changed."""
+    name = f"the torch module {type(module).__name__}"
+    try:
+        require_within_limit(int(np.prod(input_shape, dtype=object)), "input values")
+        require_within_limit(sum(weights.numel() for weights in module.parameters()), "weights")
+    except LimitError as error:
+        raise LimitError(f"Cannot use {name}: {error}.") from None
+    points = np.random.default_rng(0).random((8, 1, *input_shape), np.float32)
+    points[4:] = 4 * points[4:] - 2
+    try:
+        frozen = _frozen_copy(module)
+        with torch.no_grad():
+            expected = np.stack([_flat(frozen(torch.tensor(point))) for point in points])
+        model = _trace(frozen, torch.tensor(points[0]))
+    except Exception as error:  # The module is the user's code, and may raise anything.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"Cannot export {name} for samples of shape {tuple(input_shape)}: {cause}."
+        ) from error
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in (metadata or {}).items()})
+    content = model.SerializeToString()
+    _compare(content, points, expected, name)
+    return content
+
+
+def _frozen_copy(module: torch.nn.Module) -> torch.nn.Module:
+    # Hooks such as weight_norm leave computed tensors on a module, which cannot be deep-copied.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, torch.Tensor) and not value.is_leaf
+    }
+    return copy.deepcopy(module, computed).to("cpu", torch.float32).eval()
+
+
+def _trace(module: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    """The TorchScript exporter is a hundred times quicker, and writes no source paths."""
+    buffer: Any = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module,
+            (example,),
+            buffer,
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["input"],
+            output_names=["output"],
+            dynamic_axes={"input": {0: "batch"}},
+        )
+    return onnx.ModelProto.FromString(buffer.getvalue())
+
+
+def _flat(result: Any) -> np.ndarray:
+    if isinstance(result, Mapping):
+        result = list(result.values())
+    if isinstance(result, tuple | list):
+        return np.concatenate([_flat(part) for part in result])
+    return np.asarray(result).ravel()
+
+
+def _compare(content: bytes, points: np.ndarray, expected: np.ndarray, name: str) -> None:
+    if np.isnan(expected).any():
+        raise InputError(f"Cannot export {name}: its outputs hold NaN.")
+    try:
+        session = open_session(content)
+        found = np.stack([_flat(session.run(None, {"input": point})) for point in points])
+    except RUNTIME_ERRORS as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"ONNX Runtime cannot run the export of {name}: {cause}") from error
+    tolerance = _RELATIVE_TOLERANCE * np.abs(expected).max(where=np.isfinite(expected), initial=0.1)
+    if found.shape != expected.shape or not np.allclose(found, expected, rtol=0, atol=tolerance):
+        raise SoundnessError(
+            f"The ONNX export of {name} computes something else than the module; "
+            "it may branch on its input or draw random numbers."
+        )
