@@ -31,13 +31,13 @@ def remove_exports(folder: Path) -> None:
 def write_exports(run: Run) -> None:
     keys = dict.fromkeys(result.witness for result in run.results if result.witness)
     rows: dict[bytes | None, int] = {key: row for row, key in enumerate(keys)}
-    with _replacing(run.folder / WITNESSES_FILE) as path, path.open("wb") as binary:
+    with replacing(run.folder / WITNESSES_FILE) as path, path.open("wb") as binary:
         shape = (len(keys), *run.x.shape[1:])
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(binary, header)
         binary.writelines(map(encode_point, run.witnesses(keys)))
     with (
-        _replacing(run.folder / RESULTS_FILE) as path,
+        replacing(run.folder / RESULTS_FILE) as path,
         path.open("w", encoding="utf-8", newline="") as text,
     ):
         writer = csv.writer(text)
@@ -54,7 +54,7 @@ def write_exports(run: Run) -> None:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """A file that appears whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
     try:

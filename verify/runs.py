@@ -96,7 +96,7 @@ class Run:
 
 def read_run(folder: str | PathLike[str], batch: str = MAIN) -> Run:
     """Read a run, finished or not."""
-    path = Path(folder)
+    path = Path(folder).expanduser()
     with database.reading(path) as connection:
         description = _description(connection, path, batch)
         settings = Settings(**description["settings"])

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from networks.errors import InputError
 
@@ -12,6 +14,7 @@ DEFAULT_TIMEOUT = 10.0
 DEFAULT_ENGINE = "auto"
 AUDIT_COUNT = 50
 AUDIT_SECONDS = 120.0
+CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,13 @@ class Settings:
 
     @property
     def cores(self) -> int:
-        if self.jobs:
-            return self.jobs
-        # A cluster's scheduler grants fewer cores than the machine has.
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return self.jobs or _granted_cores()
+
+
+def _granted_cores() -> int:
+    """Clusters and containers grant fewer cores than the machine has."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):  # The quota is "max" where there is none.
+        quota, period = map(int, CGROUP_QUOTA.read_text().split())
+        cores = min(cores or 1, quota // period)
+    return cores or 1

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from os import PathLike
 
+import numpy as np
+
 from networks.data import Dataset, DataSource, choose, load_data, parse_samples
 from networks.errors import InputError
 from queries.engines import load_engine
@@ -63,9 +65,13 @@ def choose_samples(
     """Sorted sample numbers: those listed, or all, cut down to a stratified `count`."""
     if samples is None:
         numbers = list(range(len(data)))
+    elif isinstance(samples, str):
+        numbers = parse_samples(samples, len(data))
     else:
-        listed = samples if isinstance(samples, str) else ",".join(str(int(n)) for n in samples)
-        numbers = parse_samples(listed, len(data))
+        listed = np.asarray(list(samples))
+        if listed.ndim != 1 or listed.dtype.kind not in "iu":
+            raise InputError("The samples must be a list of one or more whole numbers.")
+        numbers = parse_samples(",".join(map(str, listed)), len(data))
     if count is None:
         return numbers
     return [numbers[index] for index in choose(data.y[numbers], count, seed)]

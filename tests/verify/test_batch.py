@@ -1,6 +1,7 @@
 import itertools
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -172,6 +173,38 @@ def test_an_interrupted_run_resumes_where_it_stopped(tmp_path, script, answers):
     assert len(asked) == 72 - decided
 
 
+def test_an_interrupt_inside_compiled_code_is_no_error(tmp_path, script):
+    def interrupt(*_):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    script(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        verify(tmp_path)
+
+
+def test_a_narrower_command_says_what_it_leaves_and_loses_nothing(tmp_path, script, caplog):
+    whole = verify(tmp_path).results
+    asked = script()
+    with caplog.at_level("INFO", "verify"):
+        assert len(verify(tmp_path, samples=[0]).results) == 6
+    assert "66 earlier answers" in caplog.text
+    assert verify(tmp_path).results == whole and not asked
+
+
+@pytest.mark.parametrize("samples", [[True, False], [0.5], [], [-1], [12]])
+def test_samples_are_numbers_in_the_data(tmp_path, samples):
+    with pytest.raises(InputError, match=r"[Ss]ample"):
+        verify(tmp_path, samples=samples)
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("max", 8), ("250000", 2), ("50000", 1)])
+def test_all_cores_means_those_granted(tmp_path, monkeypatch, quota, cores):
+    (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+    monkeypatch.setattr("verify.settings.CGROUP_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    assert Settings().cores == cores
+
+
 def test_an_answer_is_saved_while_the_next_query_is_still_running(tmp_path, script):
     counter = itertools.count()
 
@@ -209,7 +242,8 @@ def test_verdicts_that_contradict_each_other_stop_the_run_for_good(tmp_path, scr
     script(lie)
     if apart:
         verify(tmp_path, radii=toy.RADII[0])
-    for attempt in (verify, verify, read_run):
+    ask = partial(verify, radii=toy.RADII[apart:])
+    for attempt in (ask, ask, read_run):
         with pytest.raises(SoundnessError, match=r"radius 0\.02 is sat, but .* is unsat"):
             attempt(tmp_path)
     assert not (tmp_path / "results.csv").exists()

@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -61,7 +60,7 @@ def test_a_stopped_script_leaves_no_orphan_and_resumes(tmp_path, stop):
     script.write_text(UNGUARDED_SCRIPT)
     with subprocess.Popen(
         [sys.executable, "-u", script, tmp_path, out],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         # A shell's background job ignores Ctrl-C, and its children would too.

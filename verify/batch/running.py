@@ -77,9 +77,12 @@ def run_batch(
     batch = Block(
         system, samples, tuple(queries), data.low, data.high, settings.timeout, settings.engine
     )
+    earlier = set(store.answered(name))
+    keys = state_batch(store, name, batch, settings, data.sample_shape, clean)
     if name == MAIN:
         remove_exports(store.folder)
-    keys = state_batch(store, name, batch, settings, data.sample_shape, clean)
+        if left := len(earlier.difference(keys.values())):
+            logger.info("%d earlier answers are not asked now, and stay in the record only.", left)
     try:
         _answer(store, name, batch, keys, settings.cores, progress)
     except SoundnessError as error:
@@ -110,11 +113,12 @@ def _answer(
             untried.append(query)
         elif not verdict.decided and limit < batch.timeout:
             hard.append(query)
-    if known := len(distinct) - len(untried) - len(hard):
+    if name == MAIN and (known := len(distinct) - len(untried) - len(hard)):
         logger.info("Resuming: %d of %d queries are answered already.", known, len(distinct))
     recorder = Recorder(store, keys, len(keys) - len(untried) - len(hard), progress)
+    ladders = {key[:2]: query for key, query in distinct.items()}
     for key, (verdict, _) in stored.items():
-        recorder.consistency.add(distinct[key], verdict)
+        recorder.consistency.add(ladders[key[:2]]._replace(eps=key.eps), verdict)
     if batch.engine != DEFAULT_ENGINE or len(untried) + len(hard) == 1:
         # Only the fast engine settles most queries briefly, and one query delays no other.
         untried, hard = [], untried + hard

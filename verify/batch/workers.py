@@ -46,6 +46,8 @@ def answer_here(block: Block) -> Iterator[tuple[QueryId, Row]]:
     except VeridetError:
         raise
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # Compiled code wraps it.
+            raise error.__cause__ from None
         raise EngineFailure(f"{type(error).__name__}: {error}") from error
 
 
@@ -68,7 +70,7 @@ class Worker:
     def prepare(self, system: System, engine: str) -> None:
         """Wait until the child has loaded the networks and the engine."""
         self._send(sys.path)
-        self._send((system, engine))
+        self._send((replace(system), engine))  # A copy, without the graph that it has cached.
         self._receive()
 
     def answer(self, block: Block) -> Iterator[tuple[QueryId, Row]]:

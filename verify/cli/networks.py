@@ -27,7 +27,7 @@ def system_from_options(
     adversarial: Sequence[str] | None,
     reads: Sequence[str] | None,
 ) -> System:
-    files = [_named_file(word) for word in detectors or ()]
+    files = [named_file(word) for word in detectors or ()]
     names = [name for name, _ in files]
     check_names(names)
     normalisation = None
@@ -40,17 +40,15 @@ def system_from_options(
         classifier,
         dict(files),
         normalisation=normalisation,
-        threshold=_per_detector("--threshold", thresholds, names, parse_number),
-        false_alarm_rate=_per_detector(
-            "--false-alarm-rate", false_alarm_rates, names, parse_number
-        ),
+        threshold=per_detector("--threshold", thresholds, names, parse_number),
+        false_alarm_rate=per_detector("--false-alarm-rate", false_alarm_rates, names, parse_number),
         calibration=calibration,
-        adversarial=_per_detector("--adversarial", adversarial, names, _word),
-        reads=_per_detector("--reads", reads, names, _word),
+        adversarial=per_detector("--adversarial", adversarial, names, _word),
+        reads=per_detector("--reads", reads, names, _word),
     )
 
 
-def _named_file(word: str) -> tuple[str, Path]:
+def named_file(word: str) -> tuple[str, Path]:
     """`NAME=FILE`, unless the whole word is a file, as in `lr=0.1/detector.onnx`."""
     name, equals, file = word.partition("=")
     if equals and not Path(word).is_file():
@@ -58,7 +56,7 @@ def _named_file(word: str) -> tuple[str, Path]:
     return Path(word).stem, Path(word).expanduser()
 
 
-def _per_detector(
+def per_detector(
     option: str, words: Sequence[str] | None, names: Sequence[str], parse: Callable[[str, str], T]
 ) -> PerDetector[T]:
     """`NAME=VALUE` is for one detector, and a bare `VALUE` for all the others."""

@@ -29,7 +29,7 @@ def open_store(folder: str | PathLike[str], kind: str | None = "verify") -> Iter
     `kind` is the command that the folder belongs to, so that one cannot replace another's results.
     With None, the run must exist, and may be of any kind.
     """
-    path = Path(folder)
+    path = Path(folder).expanduser()
     if kind is None:
         kind = _kind_of(path)
     with database.writing(path, kind) as connection:
@@ -102,10 +102,10 @@ class Store:
         self._execute("UPDATE batches SET fault = ? WHERE name = ?", message, batch)
 
     def answered(self, batch: str) -> dict[Key, tuple[Verdict, float]]:
-        """The verdict and the time limit of each stored answer to a batch's queries."""
+        """The verdict and the time limit of each answer that bears on a batch, at any radius."""
         rows = self._execute(
-            "SELECT input, problem, eps, verdict, time_limit"
-            " FROM queries JOIN answers USING (input, problem, eps) WHERE batch = ?",
+            "SELECT input, problem, eps, verdict, time_limit FROM answers"
+            " WHERE (input, problem) IN (SELECT input, problem FROM queries WHERE batch = ?)",
             batch,
         )
         return {Key(*row[:3]): (Verdict(row[3]), row[4]) for row in rows}
