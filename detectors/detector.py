@@ -118,22 +118,22 @@ class Detector:
         if self.scoring.is_fixed:
             raise InputError(f"{self.name} ends in two separate sigmoids and has no threshold.")
         allowed = min(math.floor(false_alarm_rate * len(scores) + 1e-9), len(scores) - 1)
-        threshold = self._threshold_above(scores[len(scores) - 1 - allowed :])
+        threshold = self._threshold_above(scores[-1 - allowed :], np.median(np.abs(scores)))
         if self.scoring.is_probability and threshold > LARGEST_LOGIT:
             raise InputError(
-                f"The {self.model.head} of {self.name} saturates on too many clean samples to reach "
+                f"The {self.model.head} of {self.name} saturates on too many clean samples for "
                 f"a false-alarm rate of {false_alarm_rate}; check which side is adversarial."
             )
         return replace(self, file_threshold=self.scoring.to_reading(threshold))
 
-    def _threshold_above(self, scores: Float64) -> float:
+    def _threshold_above(self, scores: Float64, typical: float) -> float:
         """The middle of the first clear gap in the sorted scores, else a little above them all."""
         if self.scoring.is_probability:
             scores = np.maximum(scores, -LARGEST_LOGIT)
-        resolution = _SCORE_RESOLUTION * (np.abs(scores).max() or 1.0)
+        resolution = _SCORE_RESOLUTION * (np.abs(scores) + (typical or 1.0))
         middles = (scores[:-1] + scores[1:]) / 2
-        clear = np.diff(scores) > 2 * resolution
-        margin = 100 * resolution
+        clear = np.diff(scores) > resolution[:-1] + resolution[1:]
+        margin = 100 * resolution[-1]
         if self.scoring.is_probability:
             clear &= np.diff(scores) > 2 * self.scoring.blur(middles)
             margin = max(margin, 2 * float(self.scoring.blur(scores[-1:])[0]))
@@ -153,7 +153,7 @@ class Detector:
 
 
 def _in_series(first: Graph, second: Graph) -> Graph:
-    """The output of `first` is its last layer, so the values of `second` are numbered on from it."""
+    """The output of `first` is its last layer, so `second` is numbered on from there."""
     shift = len(first.layers)
     layers = tuple(
         replace(layer, terms=tuple((source + shift, op) for source, op in layer.terms))

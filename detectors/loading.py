@@ -41,11 +41,9 @@ def load_detector(
         )
     scoring = Scoring.of(model, adversarial)
     model.check_at_random()
-    if threshold is None:
-        threshold = model.metadata.get("threshold", scoring.to_reading(0.0))  # type: ignore[assignment]
-    return Detector(
-        name or _default_name(source), model, scoring, _number(threshold, label), reads, stem
-    )
+    default = model.metadata.get("threshold", scoring.to_reading(0.0))
+    number = _number(default if threshold is None else threshold, label)
+    return Detector(name or _default_name(source), model, scoring, number, reads, stem)
 
 
 def _stem(classifier: Model, reads: str) -> Model | None:

@@ -149,8 +149,10 @@ class Model:
             raise LimitError(f"Cannot use {self.label}: {error}.") from None
 
 
-# A worker is sent the same networks with every block of samples, and reads them once.
-_restore = lru_cache(maxsize=64)(Model)
+@lru_cache(maxsize=32)
+def _restore(*arguments: Any) -> Model:
+    """A worker is sent the same networks with every block of samples, and reads them once."""
+    return Model(*arguments)
 
 
 def load_model(

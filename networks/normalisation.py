@@ -25,7 +25,7 @@ class Normalisation:
     def __init__(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> None:
         object.__setattr__(self, "mean", _numbers(mean, "mean"))
         object.__setattr__(self, "std", _numbers(std, "std"))
-        if not (np.float32(self.std) > 0).all():
+        if not (np.array(self.std, np.float32) > 0).all():
             raise InputError("The std of a normalisation must be above 0.")
 
     def per_feature(self, shape: tuple[int, ...]) -> tuple[Float32, Float32]:

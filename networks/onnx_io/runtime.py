@@ -77,7 +77,9 @@ class Runtime:
     def _call(self, session: Any, points: Floats) -> Floats:
         port = self._port
         shape = port.shape if port.batch is None else (len(points), *port.shape)
-        feed = {port.name: np.ascontiguousarray(points, port.dtype).reshape(shape)}
+        feed: dict[str, Floats] = {
+            port.name: np.ascontiguousarray(points, port.dtype).reshape(shape)
+        }
         results = [each.reshape(len(points), -1) for each in session.run(self._outputs, feed)]
         return results[0] if len(results) == 1 else np.concatenate(results, axis=1)
 
@@ -93,6 +95,7 @@ class Runtime:
         if self._port.batch is None:
             return None
         probes = np.random.default_rng(0).random((7, self._port.size), np.float32)
+        probes *= np.linspace(0, 1, len(probes), dtype=np.float32)[:, None]
         expected = self._run_apart(probes)
         try:
             session = open_session(self._with_free_batch())

@@ -29,7 +29,7 @@ def resize(node: Node) -> Tensor:
     for axis, size in zip(axes, sizes, strict=True):
         shape[axis] = size
     algebra.require_size(shape)
-    entries = [np.arange(length) for length in tensor.shape]
+    entries: list[Ints] = [np.arange(length) for length in tensor.shape]
     for axis, scale, size in zip(axes, scales, sizes, strict=True):
         if scale != 1:
             entries[axis] = _nearest(node, tensor.shape[axis], size, scale)
@@ -54,7 +54,7 @@ def _scales_and_sizes(node: Node, lengths: Float32) -> tuple[Float32, list[int]]
 
 def _nearest(node: Node, length: int, size: int, scale: np.float32) -> Ints:
     """The input entry that each of `size` output entries copies."""
-    places = np.arange(size, dtype=np.float32)
+    places: Any = np.arange(size, dtype=np.float32)
     if node.opset < 11:
         transform, rounding = "asymmetric", "ceil" if scale < 1 else "floor"
     else:

@@ -56,7 +56,8 @@ def window_axes(node: Node, shape: Sequence[int], kernel: Sequence[int]) -> list
 def unroll(slots: Ints, places: Sequence[Ints]) -> tuple[Ints, Bools]:
     """Slots of shape (batch, channels, taps, positions), and which lie inside the input."""
     rank = len(places)
-    flat, inside = np.zeros((), np.int64), np.ones((), bool)
+    flat: Ints = np.zeros((), np.int64)
+    inside: Bools = np.ones((), bool)
     for axis, (size, table) in enumerate(zip(slots.shape[2:], places, strict=True)):
         shape = [1] * 2 * rank
         shape[axis], shape[rank + axis] = table.shape
