@@ -20,7 +20,7 @@ detectors = {  # In both, a low score is suspicious.
     "top-logit": nn.Sequential(classifier, nn.Unflatten(1, (1, 10)), nn.MaxPool1d(10)),
     "mean-ink": nn.AvgPool2d(28),
 }
-options = {"adversarial": "low", "false_alarm_rate": 0.05, "calibration": (x[clean], y[clean])}
+options = {"adversarial": "low", "false_alarm_rate": 0.05, "calibration": x[clean]}
 system = load_system(classifier, detectors, input_shape=(1, 28, 28), **options)
 run = verify_detectors(system, (x[test], y[test]), ["2/255", "8/255"], "runs/mine", baseline=True)
 for rate in run.rates():
