@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
+RECORD = "study"  # its name in the store
 Samples = tuple[int, ...]
 
 

@@ -1,0 +1,58 @@
+"""Small ReLU networks: optional strided convolutions, then dense layers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from networks.errors import InputError
+
+KERNEL, STRIDE, PADDING = 4, 2, 1  # each convolution halves the height and the width
+COLOUR_CHANNELS = (1, 3)
+
+
+def relu_network(
+    input_shape: tuple[int, ...], channels: Sequence[int], hidden: Sequence[int], outputs: int
+) -> nn.Sequential:
+    """A convolution for each entry of `channels`, then a dense layer for each of `hidden`."""
+    network = nn.Sequential()
+    if channels:
+        network.append(_ChannelsFirst(input_shape))
+    for count in channels:
+        _, depth, height, width = _probe(network, input_shape)
+        if min(height, width) < STRIDE:
+            raise InputError(
+                f"Images of shape {input_shape} are too small for {len(channels)} convolutions, "
+                "each of which halves them."
+            )
+        network.extend([nn.Conv2d(depth, count, KERNEL, STRIDE, PADDING), nn.ReLU()])
+    network.append(nn.Flatten())
+    size = _probe(network, input_shape)[1]
+    for count in hidden:
+        network.extend([nn.Linear(size, count), nn.ReLU()])
+        size = count
+    return network.append(nn.Linear(size, outputs))
+
+
+class _ChannelsFirst(nn.Module):
+    """Lays grey or channels-last images out as (channels, height, width)."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        if len(shape) not in (2, 3):
+            raise InputError(
+                f"Convolutions need images, but these inputs have shape {shape}: "
+                "leave `channels` out for a dense network."
+            )
+        self.shape = shape
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if len(self.shape) == 2:
+            return images.unsqueeze(1)
+        if self.shape[2] in COLOUR_CHANNELS and self.shape[0] not in COLOUR_CHANNELS:
+            return images.permute(0, 3, 1, 2)
+        return images
+
+
+def _probe(network: nn.Module, input_shape: tuple[int, ...]) -> torch.Size:
+    return network(torch.zeros(1, *input_shape)).shape

@@ -1,0 +1,156 @@
+"""`veridet score`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from verify.cli import options
+from verify.cli.console import note, print_clean, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from verify.study.attack_sets import AttackSet
+    from verify.study.score_table import Score
+
+HEADER = ("detector", "metric", "inputs", "eps", "counted", "mistakes", "rate", "ROC AUC")
+
+
+def score(
+    classifier: options.Classifier,
+    data: options.Data,
+    detectors: options.Detectors = None,
+    eps: Annotated[
+        list[str] | None,
+        typer.Option("--eps", metavar="E", help="A radius for attacks and noise; repeat for more."),
+    ] = None,
+    attacks: Annotated[
+        list[str] | None,
+        typer.Option("--attack", metavar="NAME", help="fgsm, ifgsm or pgd. Default: all."),
+    ] = None,
+    iterations: Annotated[
+        int | None,
+        typer.Option("--iterations", metavar="N", help="Steps of an attack. Default: 10."),
+    ] = None,
+    attack_sets: Annotated[
+        list[str] | None,
+        typer.Option("--attack-set", metavar="[NAME=]A.npz", help="Attacks that you already have."),
+    ] = None,
+    set_radii: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--attack-set-eps", metavar="[NAME=]E", help="Rows beyond this radius do not count."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="PATH", help="A .csv to write, or a folder for scores.csv."),
+    ] = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    thresholds: options.Thresholds = None,
+    false_alarm_rates: options.FalseAlarmRates = None,
+    calibration: options.Calibration = None,
+    adversarial: options.Adversarial = None,
+    reads: options.Reads = None,
+    samples: options.Samples = None,
+    count: options.Count = None,
+    seed: options.Seed = 0,
+    input_range: options.Range = None,
+    labels: options.Labels = None,
+    label_column: options.LabelColumn = None,
+    part: options.Part = None,
+    as_bytes: options.Bytes = None,
+    layout: options.Layout = None,
+    force: options.Force = False,
+) -> None:
+    """Ordinary test-set scores: missed attacks, false alarms and ROC AUC. Nothing is proved."""
+    from networks.attacks import DEFAULT_ITERATIONS
+    from networks.data import load_data
+    from networks.errors import InputError
+    from verify.cli.networks import system_from_options
+    from verify.study.scoring import score_detectors
+
+    if not detectors:
+        raise InputError("There is nothing to score: give a --detector.")
+    if calibration and not false_alarm_rates:
+        raise InputError("--calibration needs a --false-alarm-rate.")
+    target = _target(out) if out else None
+    load = partial(
+        load_data,
+        input_range=input_range,
+        label_column=label_column,
+        as_bytes=as_bytes,
+        layout=layout,
+    )
+    dataset = load(data, labels=labels, part=part)
+    system = system_from_options(
+        classifier,
+        detectors,
+        mean=mean,
+        std=std,
+        thresholds=thresholds,
+        false_alarm_rates=false_alarm_rates,
+        calibration=load(calibration, labelled=False) if calibration else dataset,
+        adversarial=adversarial,
+        reads=reads,
+    )
+    with progress_bar("Attacking") as progress:
+        scores = score_detectors(
+            system,
+            dataset,
+            eps or (),
+            attacks=attacks,
+            attack_sets=_attack_sets(attack_sets or [], set_radii or []),
+            iterations=DEFAULT_ITERATIONS if iterations is None else iterations,
+            samples=samples,
+            count=count,
+            seed=seed,
+            force=force,
+            show_clean=print_clean,
+            progress=progress,
+        )
+    names = {detector.name for detector in system.detectors}
+    rows = [_cells(row) for row in scores.rows() if row.detector in names]
+    print_table("Test-set scores (fn: a missed attack; fp: a false alarm)", HEADER, rows)
+    if target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scores.write_csv(target)
+        note(f"The scores are in {target}")
+
+
+def _attack_sets(words: list[str], radii: list[str]) -> "dict[str, AttackSet]":
+    from networks.errors import InputError
+    from verify.cli.networks import named_file
+    from verify.study.attack_sets import AttackSet
+
+    files = dict(map(named_file, words))
+    if len(files) < len(words):
+        raise InputError("Two attack sets have the same name: name them apart, as in NAME=FILE.")
+    stated = dict(word.rpartition("=")[::2] for word in radii)
+    if stated and (not files or stated.keys() - {"", *files}):
+        raise InputError("Each --attack-set-eps needs an --attack-set of its name.")
+    return {name: AttackSet(file, stated.get(name, stated.get(""))) for name, file in files.items()}
+
+
+def _target(out: Path) -> Path:
+    """Only an earlier table of this command's may be replaced: never data, or a study's scores."""
+    from networks.errors import InputError
+    from verify.study.model_files import MODELS_FOLDER
+    from verify.study.score_table import SCORES_FILE, Score
+
+    target = out if out.suffix.lower() == ".csv" else out / SCORES_FILE
+    if target.exists():
+        with target.open("rb") as file:
+            ours = file.readline(1000).strip() == ",".join(Score._fields).encode()
+        if not ours or (target.name == SCORES_FILE and (target.parent / MODELS_FOLDER).exists()):
+            raise InputError(f"{target} exists and is not this command's, so choose another --out.")
+    return target
+
+
+def _cells(row: "Score") -> tuple[object, ...]:
+    def show(value: float | None, form: str) -> str:
+        return "" if value is None else format(value, form)
+
+    rates = show(row.rate, ".1%"), show(row.auc, ".3f")
+    return *row[:3], show(row.eps, "g"), row.counted, row.mistakes, *rates

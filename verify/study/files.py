@@ -1,0 +1,122 @@
+"""Reading a study file, with a plain message for each mistake, and writing the built-in one."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from networks.errors import InputError
+from networks.training import Settings
+from verify.study.spec import Study
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+StudySource = str | PathLike[str] | Mapping[str, Any] | None
+
+BUILT_IN = files("verify.study") / "built_in.toml"
+LARGEST_FILE = 2**20
+# Pydantic's words for these are Python's, and not TOML's.
+EXPECTED = {
+    "model_type": "must be a table, such as [{key}]",
+    "tuple_type": "must be a list",
+    "int_type": "must be a whole number",
+    "float_type": "must be a number",
+    "string_type": "must be text, in quotes",
+    "bool_type": "must be true or false",
+    "too_short": "must have at least {min_length} in its list",
+    "too_long": "must have at most {max_length} in its list",
+}
+
+
+def init_study(path: str | PathLike[str]) -> Path:
+    """Write the built-in study, with its comments, to a new file."""
+    target = Path(path)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("xb") as file:
+            file.write(BUILT_IN.read_bytes())
+    except FileExistsError as error:
+        raise InputError(f"{error.filename} exists already, so choose another name.") from None
+    return target
+
+
+def read_study(source: StudySource = None) -> Study:
+    """A study from a TOML file or a dictionary of the same form; with None, the built-in one."""
+    if source is None:
+        source = tomllib.loads(BUILT_IN.read_text(encoding="utf-8"))
+    if isinstance(source, Mapping):
+        return _validate(dict(source), "the study", Path())
+    path = Path(source).expanduser()
+    return _validate(_parse(path), str(path), path.parent)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise InputError(f"{path} is over 1 MiB, and so is no study file.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"The study file {path} cannot be read ({error.strerror}).") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _validate(document: dict[str, Any], name: str, folder: Path) -> Study:
+    try:
+        return Study.model_validate(document, context={"folder": folder})
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and is the more useful to hear of.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise InputError(f"In {name}, {_explain(first, document)}") from None
+
+
+def _explain(error: ErrorDetails, document: dict[str, Any]) -> str:
+    table, key = _place(error["loc"], document)
+    where = f"`{key}` of {table}" if key and table else f"`{key}`" if key else table
+    if error["type"] == "extra_forbidden":
+        known = set(_keys(Settings))
+        if key in known:
+            return f"{where} does not belong there."
+        similar = get_close_matches(key.lower(), sorted(known), n=1)
+        return f"{where} is not a setting" + (f"; did you mean `{similar[0]}`?" if similar else ".")
+    if error["type"] == "missing":
+        return f"{where} is missing."
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+        cause = cause[0].lower() + cause[1:]
+        return f"{where}: {cause}" if where else cause
+    expected = error["msg"].replace("Input should", "must")
+    if error["type"] in EXPECTED:
+        expected = EXPECTED[error["type"]].format(key=key, **error.get("ctx", {}))
+    return f"{where} {expected}, not {error['input']!r}."
+
+
+def _place(location: tuple[int | str, ...], document: dict[str, Any]) -> tuple[str, str]:
+    """The table and the key that an error is about, in the file's own terms."""
+    match location:
+        case (str(table), int(index), *rest):
+            entry = document[table][index] if isinstance(document[table], list) else document[table]
+            name = entry.get("name") if isinstance(entry, dict) else None
+            label = repr(name) if isinstance(name, str) else f"number {index + 1}"
+            return f"[[{table}]] {label}", str(rest[0]) if rest else ""
+        case (str(table), key, *_):
+            return f"[{table}]", str(key)
+        case (key,):
+            return "", str(key)
+    return "", ""
+
+
+def _keys(kind: type[Settings]) -> Iterator[str]:
+    yield from (field.alias or name for name, field in kind.model_fields.items())
+    for subclass in kind.__subclasses__():
+        yield from _keys(subclass)

@@ -1,0 +1,46 @@
+"""models/*.onnx: a study's networks, written from what was verified."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from urllib.parse import quote
+
+from networks.errors import InputError
+from queries.grid import System
+from verify.exports import replacing
+from verify.store import Store
+from verify.study.spec import CLASSIFIER, Study
+
+MODELS_FOLDER = "models"
+LONGEST_STEM = 120
+
+
+def check_inputs_are_safe(study: Study, out: Path) -> None:
+    models = (out / MODELS_FOLDER).resolve()
+    for network in (study.classifier, *study.detectors):
+        file = getattr(network, "file", None)
+        if isinstance(file, Path) and file.resolve().parent == models:
+            raise InputError(f"The study would replace its own input {file}: choose another --out.")
+
+
+def write_models(store: Store, system: System) -> None:
+    """Files that an earlier form of the study wrote go, and nobody else's."""
+    folder = store.folder / MODELS_FOLDER
+    folder.mkdir(exist_ok=True)
+    contents = {_file_name(CLASSIFIER): system.classifier.model.content}
+    contents |= {_file_name(each.name): each.model.content for each in system.detectors}
+    for name in set(store.record(MODELS_FOLDER) or ()) - contents.keys():
+        (folder / Path(name).name).unlink(missing_ok=True)
+    store.put_record(MODELS_FOLDER, list(contents))
+    for name, content in contents.items():
+        with replacing(folder / name) as new:
+            new.write_bytes(content)
+
+
+def _file_name(name: str) -> str:
+    """Whatever a file system might take for more than text is written as in a URL."""
+    stem = "".join(letter if letter.isalnum() else quote(letter, safe=" +,=()") for letter in name)
+    if len(stem.encode()) > LONGEST_STEM:
+        stem = f"{stem[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return f"{stem}.onnx"
