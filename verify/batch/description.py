@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import platform
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +58,14 @@ def state_batch(
 
 
 def _environment() -> dict[str, str]:
-    loaded = [name for name in ("numpy", "numba", "onnxruntime") if name in sys.modules]
+    versions = {}
+    for name in ("numpy", "onnxruntime", "numba", "highspy", "maraboupy"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
     return {
         "veridet": __version__,
         "python": platform.python_version(),
-        **{name: sys.modules[name].__version__ for name in loaded},
+        **versions,
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -16,10 +16,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from typing import IO, Any
 
 from networks.errors import VeridetError
-from queries.engines import load_engine
+from queries.engines import ENGINES
 from queries.grid import Block, QueryId, System, solve_block
 from verify.store.rows import Row, row_of
 from verify.threads import ONE_THREAD
@@ -119,7 +120,9 @@ def serve() -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     system, engine = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_read_until_orphaned, args=(requests,), daemon=True).start()
-    load_engine(engine)
+    # A block taken now would wait for the engine to load, while the coordinator could answer it.
+    if warm_up := getattr(import_module(ENGINES[engine]), "warm_up", None):
+        warm_up()
     try:
         _write(replies, _READY)
         while True:
