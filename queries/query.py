@@ -38,7 +38,7 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class Clause:
-    """Conditions on the outputs y that must all hold: weights @ y + offsets ≥ 0, or > 0 if strict."""
+    """Conditions on outputs y that must all hold: weights @ y + offsets ≥ 0 (> 0 if strict)."""
 
     weights: Float64
     offsets: Float64

@@ -1,0 +1,34 @@
+"""A query's time limit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+
+
+class OutOfTime(Exception):
+    """The query's time is up."""
+
+
+class Clock:
+    def __init__(self, seconds: float) -> None:
+        self._start = perf_counter()
+        self._seconds = seconds
+
+    @property
+    def elapsed(self) -> float:
+        return perf_counter() - self._start
+
+    @property
+    def remaining(self) -> float:
+        return self._seconds - self.elapsed
+
+    def check(self) -> None:
+        if self.remaining <= 0:
+            raise OutOfTime
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Loading code is no part of a query, so a verdict does not depend on which came first."""
+        start = perf_counter()
+        yield
+        self._start += perf_counter() - start

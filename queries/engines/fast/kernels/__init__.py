@@ -1,0 +1,9 @@
+"""Compiled float32 loops. None is trusted: they propose multipliers and points, checked elsewhere.
+
+Numba compiles them when this package is first imported, and keeps the result on disk.
+"""
+
+from queries.engines.fast.kernels.linear import descend
+from queries.engines.fast.kernels.vector import iterate
+
+__all__ = ["descend", "iterate"]

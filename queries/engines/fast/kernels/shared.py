@@ -1,0 +1,62 @@
+"""What the kernels have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from networks.arrays import Float32, Ints
+
+ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+TINY = np.float32(1e-30)
+
+
+def compiled(signature: str | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """In a signature, M is a float32 matrix, V a vector, T a stack of matrices and I integers."""
+    types = {"M": "f4[:,::1]", "V": "f4[::1]", "T": "f4[:,:,::1]", "I": "i8[::1]"}
+    signatures = [signature.translate(str.maketrans(types))] if signature else []
+    return njit(
+        *signatures,
+        cache=True,
+        fastmath={"reassoc", "contract", "arcp", "nsz"},
+        error_model="numpy",
+    )
+
+
+@compiled()
+def level_weights(hidden: Float32, levels: Ints, level: int) -> Float32:
+    """A level's rows of V, up to its own first column. The levels lie end to end in `hidden`."""
+    offset = 0
+    for earlier in range(level):
+        offset += (levels[earlier + 1] - levels[earlier]) * levels[earlier]
+    count, start = levels[level + 1] - levels[level], levels[level]
+    return hidden[offset : offset + count * start].reshape(count, start)
+
+
+@compiled()
+def blend(target: Float32, keep: float, source: Float32, share: float) -> None:
+    """target = keep · target + share · source."""
+    old, new = target.reshape(-1), source.reshape(-1)
+    for k in range(len(old)):
+        old[k] = keep * old[k] + share * new[k]
+
+
+@compiled()
+def pull(
+    hidden: Float32, levels: Ints, level: int, nu: Float32, mu: Float32, work: Float32
+) -> None:
+    """Adds a level's share of Vᵀν to μ."""
+    start = levels[level]
+    if start:
+        np.dot(level_weights(hidden, levels, level).T, nu[start : levels[level + 1]], work[:start])
+        blend(mu[:start], ONE, work[:start], ONE)
+
+
+@compiled()
+def push(hidden: Float32, levels: Ints, level: int, h: Float32, z: Float32, work: Float32) -> None:
+    """Adds V h to a level's rows of z."""
+    start, end = levels[level], levels[level + 1]
+    if start:
+        np.dot(level_weights(hidden, levels, level), h[:start], work[start:end])
+        blend(z[start:end], ONE, work[start:end], ONE)

@@ -1,0 +1,82 @@
+"""Solves a domain's relaxation as a linear program. HiGHS only proposes; nothing here is trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from networks.arrays import Bools, Float64, Floats
+from queries.engines.fast.clock import Clock
+from queries.engines.fast.system import Domains, System
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The optimal d, by how much each neuron's h exceeds relu(z) there, and the multipliers ν."""
+
+    position: Float64
+    excess: Float64
+    nu: Float64
+
+
+def solve_leaf(system: System, domain: Domains, shares: Floats, clock: Clock) -> Solution | None:
+    """Maximises the conditions' margin; if the splits conflict, the margin of every limit."""
+    neurons = system.levels[-2]
+    asked = domain.lower[0] >= 0
+    margins = np.concatenate([np.zeros(neurons), shares]) * asked
+    return _solve(system, domain, margins, clock) or _solve(system, domain, None, clock)
+
+
+def _solve(
+    system: System, domain: Domains, margins: Floats | None, clock: Clock
+) -> Solution | None:
+    """Variables: d, z, h and the margin t. The first rows are the system's equations."""
+    with clock.paused():
+        import highspy
+        from scipy.sparse import block_array, csr_array, diags_array
+    clock.check()
+    rows, (count, size) = system.rows, system.rows.inputs.shape
+    lower, upper = domain.lower[0].astype(np.float64), domain.upper[0].astype(np.float64)
+    active: Bools = lower >= 0
+    unstable: Bools = domain.unstable[0]
+    sign = np.where(active, 1.0, np.where(unstable, 0.0, -1.0))
+    chord = np.where(unstable, upper / np.where(unstable, upper - lower, 1), active)
+    margins = np.abs(sign) if margins is None else margins
+    one, infinity = diags_array(np.ones(count)), np.full(count, np.inf)
+    matrix = block_array(
+        [
+            [csr_array(rows.inputs), -one, csr_array(rows.hidden), None],
+            [None, diags_array(sign), None, csr_array(-margins[:, None])],
+            [None, diags_array(-1.0 * (sign >= 0)), one, None],
+            [None, diags_array(-chord), one, None],
+        ],
+        format="csr",
+    )
+    limit = np.where(active, lower, np.where(unstable, -np.inf, -upper))
+    box = domain.box[0] if domain.box.size else np.repeat([[-1.0], [1.0]], size, axis=1)
+    model = highspy.Highs()
+    for name, value in {"output_flag": False, "threads": 1, "presolve": "off"}.items():
+        model.setOptionValue(name, value)
+    model.setOptionValue("time_limit", max(clock.remaining, 1e-3))
+    model.addVars(
+        size + 2 * count + 1,
+        np.concatenate([box[0], -infinity, np.where(unstable, 0, -np.inf), [-np.inf]]),
+        np.concatenate([box[1], infinity, infinity, [1.0]]),
+    )
+    model.changeColCost(size + 2 * count, -1.0)
+    model.addRows(
+        4 * count,
+        np.concatenate([-rows.bias, limit, np.zeros(count), -infinity]),
+        np.concatenate([-rows.bias, infinity, infinity, -chord * lower * unstable]),
+        matrix.nnz,
+        matrix.indptr,
+        matrix.indices,
+        matrix.data,
+    )
+    model.run()
+    if model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        return None
+    solution = model.getSolution()
+    position, z, h = np.split(np.array(solution.col_value)[:-1], [size, size + count])
+    return Solution(
+        position, (h - np.maximum(z, 0)) * unstable, np.array(solution.row_dual)[:count]
+    )

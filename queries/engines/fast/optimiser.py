@@ -1,0 +1,95 @@
+"""Runs the compiled kernels on a system."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from networks.arrays import Float32, Floats
+from queries.engines.fast.clock import Clock
+from queries.engines.fast.system import Domains, Rows, System
+
+TUNE = np.array([0.3, 0.05, 0.3, 0.7, 0.9, 0.1], np.float32)
+_NO_SEED = np.empty((0, 0), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """For each domain: the best bound found, its ν, μ and θ, and the mean maximiser's z and d."""
+
+    bound: Float32
+    nu: Float32
+    mu: Float32
+    theta: Float32
+    z: Float32
+    position: Float32
+
+    def take(self, indices: np.ndarray) -> Descent:
+        return Descent(*(field[indices] for field in vars(self).values()))
+
+
+class Optimiser:
+    """A normalised system in float32."""
+
+    def __init__(self, system: System, clock: Clock) -> None:
+        with clock.paused():
+            from queries.engines.fast import kernels
+        self.kernels, self.system = kernels, system
+        self.inputs = system.rows.inputs.astype(np.float32)
+        self.hidden = system.rows.hidden.astype(np.float32)
+        self.bias = system.rows.bias.astype(np.float32)
+        blocks = [self.hidden[start:end, :start].ravel() for start, end in pairwise(system.levels)]
+        self.arrays = self.inputs, np.concatenate(blocks), np.array(system.levels), self.bias
+
+    @property
+    def step_cost(self) -> int:
+        """Multiplications in one pass for one domain, counting the work on each row and input."""
+        rows, inputs = self.inputs.shape
+        return (rows + 16) * (inputs + rows // 2 + 64)
+
+    def descend(
+        self, domains: Domains, theta: Float32, steps: int, objective: Rows | Float32
+    ) -> Descent:
+        """Optimises the bound on objective rows, or on 0 given the conditions' shares."""
+        count, size = len(domains), self.inputs.shape[1]
+        state = np.zeros((11, len(self.system), count), np.float32)
+        state[0], state[1] = domains.lower.T, domains.upper.T
+        if isinstance(objective, Rows):
+            shares, seeds = self.bias[:0], (_columns(objective.inputs), _columns(objective.hidden))
+        else:
+            shares, seeds = objective, (_NO_SEED, _NO_SEED)
+        box = np.ascontiguousarray(domains.box.transpose(1, 2, 0))
+        best, kept = np.empty(count, np.float32), np.zeros((4, *state.shape[1:]), np.float32)
+        position = np.zeros((size, count), np.float32)
+        self.kernels.descend(
+            *self.arrays,
+            shares,
+            state,
+            box,
+            *seeds,
+            _columns(theta),
+            steps,
+            best,
+            kept,
+            position,
+            TUNE,
+        )
+        return Descent(best, kept[0].T, kept[1].T, kept[2].T, kept[3].T, position.T)
+
+    def evaluate(self, positions: Floats) -> Floats:
+        """Every row, unrelaxed, at each position d."""
+        z = positions @ self.inputs.T + self.bias
+        for start, end in pairwise(self.system.levels[1:]):
+            z[:, start:end] += np.maximum(z[:, :start], 0) @ self.hidden[start:end, :start].T
+        return z
+
+
+def first_theta(domains: Domains) -> Float32:
+    """Lower lines that follow the longer side of each unstable ReLU."""
+    return (domains.unstable & (domains.upper > -domains.lower)).astype(np.float32)
+
+
+def _columns(rows: Floats) -> Float32:
+    return np.array(rows.T, np.float32, order="C")

@@ -1,0 +1,85 @@
+"""A goal's conditions, sorted so that different goals can share what is proved about them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from networks.arrays import Bools, Float64
+from networks.graph import Graph, join
+from queries.engines.fast.search import Targets
+from queries.query import Goal
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A goal's distinct conditions on one set of the graph's output values, such as the logits."""
+
+    weights: Float64
+    offsets: Float64
+    strict: Bools
+
+
+# Some rows of a group; and a conjunction of such parts, which is a clause or a piece of one.
+Part = tuple[Group, tuple[int, ...]]
+Case = tuple[Part, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`groups` are in the order in which to bound them. `graph` has only what the goal reads."""
+
+    goal: Goal
+    groups: tuple[Group, ...]
+    cases: tuple[Case, ...]
+    graph: Graph
+    targets: Targets
+
+
+class Planner:
+    """Makes plans in which equal groups, and equal subgraphs, are one object."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        sizes = [graph.sizes[value] for value in graph.outputs]
+        self._owners = np.repeat(np.arange(len(sizes)), sizes)
+        self._groups: dict[tuple[tuple[float, ...], ...], Group] = {}
+        self._graphs: dict[tuple[int, ...], Graph] = {}
+        self._plans: dict[Goal, Plan] = {}
+
+    def plan(self, goal: Goal) -> Plan:
+        if goal not in self._plans:
+            self._plans[goal] = self._make(goal)
+        return self._plans[goal]
+
+    def _make(self, goal: Goal) -> Plan:
+        numbers: dict[frozenset[int], dict[tuple[float, ...], int]] = defaultdict(dict)
+        clauses = []
+        for clause in goal.clauses:
+            parts = defaultdict(set)
+            for row in np.column_stack([clause.weights, clause.offsets, clause.strict]):
+                support = frozenset(self._owners[row[:-2] != 0].tolist())
+                known = numbers[support]
+                parts[support].add(known.setdefault(tuple(row.tolist()), len(known)))
+            clauses.append(parts)
+        groups = {support: self._group(tuple(rows)) for support, rows in numbers.items()}
+        cases = (
+            tuple((groups[support], tuple(sorted(rows))) for support, rows in parts.items())
+            for parts in clauses
+        )
+        read = tuple(sorted(frozenset().union(*groups))) or (0,)
+        if read not in self._graphs:
+            outputs = tuple(self._graph.outputs[index] for index in read)
+            self._graphs[read] = join([Graph(self._graph.input_size, self._graph.layers, outputs)])
+        targets = Targets.of(goal.clauses, np.flatnonzero(np.isin(self._owners, read)))
+        # A false alarm most often fails on its strict condition, an attack on the logits.
+        order = sorted(groups.values(), key=lambda group: (~group.strict.any(), -len(group.strict)))
+        return Plan(goal, tuple(order), tuple(cases), self._graphs[read], targets)
+
+    def _group(self, rows: tuple[tuple[float, ...], ...]) -> Group:
+        if rows not in self._groups:
+            table = np.array(rows)
+            self._groups[rows] = Group(table[:, :-2], table[:, -2], table[:, -1] > 0)
+        return self._groups[rows]

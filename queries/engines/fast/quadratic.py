@@ -1,0 +1,85 @@
+"""The quadratic certificate: a proof that weighs all ReLUs together.
+
+With h = relu(z) and q = h − z, every point of a domain satisfies h q = 0, h (u − h) ≥ 0,
+q (−l − q) ≥ 0, h ≥ 0, q ≥ 0, 1 − d² ≥ 0 and its conditions g ≥ 0. So their sum S, with multipliers
+that are not negative, is not negative either. If S is negative everywhere, the domain is empty.
+S is a quadratic form, and one Cholesky factorisation shows its sign.
+
+This is the dual of the semidefinite relaxation of Raghunathan, Steinhardt and Liang (2018).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from networks.arrays import Float64
+from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, System
+
+
+@dataclass(frozen=True, eq=False)
+class Multipliers:
+    """`neurons` has a row for each of a neuron's five constraints, in the order above."""
+
+    neurons: Float64
+    inputs: Float64
+    conditions: Float64
+
+
+def refutes(system: System, multipliers: Multipliers) -> bool:
+    """Whether the multipliers prove that the weighted conditions, the last level, cannot all hold."""
+    rows, count = system.rows, system.levels[-2]
+    tau, weights = multipliers.inputs, multipliers.conditions
+    if not ((multipliers.neurons >= 0).all() and (weights >= 0).all() and (tau > 0).all()):
+        return False
+    gamma, rho, sigma, on_h, on_q = multipliers.neurons
+    high, low = np.maximum(system.upper[:count], 0), np.minimum(system.lower[:count], 0)
+    roundoff = 4 * ROUNDOFF * (rows.inputs.shape[1] + 2 * len(system) + 16)
+    try:
+        factor, budget = _ellipsoid(rows.inputs, tau, roundoff)
+    except np.linalg.LinAlgError:
+        return False
+
+    # Rows and forms are in the variables w = (y, h, 1), where A d = factor @ y and |y|² ≤ budget.
+    z = np.concatenate([factor, rows.hidden[:, :count], rows.bias[:, None]], axis=1)
+    ys, hs = np.arange(factor.shape[1]), factor.shape[1] + np.arange(count)
+    q = -z[:count]
+    q[np.arange(count), hs] = 1  # no row reads itself
+    root = np.sqrt(sigma)[:, None] * q
+    form = root.T @ root
+    # Half of each product of two different variables lies on either side of the diagonal.
+    cross = gamma[:, None] / 2 * q
+    form[hs[0] : -1] += cross
+    form[:, hs[0] : -1] += cross.T
+    linear = (sigma * low - on_q) @ q - weights @ z[count:]
+    linear[hs] -= rho * high + on_h
+    form[-1] += linear / 2
+    form[:, -1] += linear / 2
+    form[hs, hs] += rho
+    form[ys, ys] += 1
+    form[-1, -1] -= budget  # now wᵀ form w = −S
+
+    # `size` bounds every term of z, h and q. Moving z by δ moves S by at most δ · `sensitivity`.
+    size = np.sqrt(budget * np.einsum("ij,ij->i", factor, factor)) + rows.magnitude + rows.error
+    size[:count] += high - low
+    sensitivity = np.concatenate([3 * (gamma + rho + sigma) * size[:count] + on_h + on_q, weights])
+    from_rows = sensitivity @ (rows.error + roundoff * size) + 2 * roundoff * budget
+    # Cholesky is exact for a matrix within roundoff · trace of this one (Higham, theorem 10.3).
+    from_factorising = roundoff * np.abs(form.diagonal()).sum() * (budget + high @ high + 1)
+    form[-1, -1] -= 2 * (from_rows + from_factorising) + UNDERFLOW
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(form).diagonal()).all())
+    except np.linalg.LinAlgError:
+        return False
+
+
+def _ellipsoid(inputs: Float64, tau: Float64, roundoff: float) -> tuple[Float64, float]:
+    """(L, r) such that each A d, d in [-1, 1]ⁿ, is L y for a y with |y|² ≤ r.
+
+    y = √τ d serves, with L = A / √τ. So does any L with a larger L Lᵀ, and a square one is smaller.
+    """
+    scaled, budget = inputs / np.sqrt(tau), float(tau.sum()) * (1 + roundoff)
+    if scaled.shape[1] <= len(scaled):
+        return scaled, budget
+    gram = scaled @ scaled.T
+    gram[np.diag_indices_from(gram)] += roundoff * gram.trace() + UNDERFLOW
+    return np.linalg.cholesky(gram), budget

@@ -1,0 +1,301 @@
+"""Bounds every neuron over a box, and substitutes the stable ones away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+import numpy as np
+
+from networks.arrays import Float64, Floats, Ints
+from networks.graph import COEFFICIENT_ROUNDINGS, Graph
+from queries.engines.fast.clock import Clock
+from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Rows, System
+from queries.region import Box
+
+# Entries of the dense rows: at most this many in one system, and in one step of the work.
+MAX_SYSTEM_ENTRIES = 2**26
+CHUNK_ENTRIES = 2**20
+MAX_SCALE = 1e100
+
+# Improves the bounds of a system's last level.
+Refiner = Callable[[System, Clock], tuple[Float64, Float64]]
+
+
+class TooLarge(Exception):
+    """The reduced system would not fit the memory cap, or its values the error model."""
+
+
+class Wiring:
+    """What a reduction needs to know about a graph, whatever the box."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.depth = [0]
+        self.reads: list[frozenset[int]] = [frozenset()]
+        for layer in graph.layers:
+            sources = [source for source, _ in layer.terms]
+            self.depth.append(layer.relu + max(self.depth[source] for source in sources))
+            self.reads.append(self.closure(sources))
+        terms = sum(len(layer.terms) + 1 for layer in graph.layers) + len(graph.outputs)
+        # Twice the roundings that a product can pass through in one layer's substitution.
+        self.roundoff = 2 * ROUNDOFF * (max(graph.sizes) + 2 * terms + COEFFICIENT_ROUNDINGS + 16)
+
+    def closure(self, values: Sequence[int]) -> frozenset[int]:
+        """The values and all that they read, without the input."""
+        return frozenset(values).union(*(self.reads[value] for value in values)) - {0}
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows with their bounds. The columns of `rows.hidden` are the unstable neurons of `reads`."""
+
+    rows: Rows
+    reads: tuple[int, ...]
+    lower: Float64
+    upper: Float64
+
+    @property
+    def hair(self) -> Float64:
+        """A distance from 0 that only rounding accounts for."""
+        return 64 * self.rows.error + 1e-11 * self.rows.magnitude + 8 * UNDERFLOW
+
+    def within(self, lower: Float64, upper: Float64) -> Block:
+        return Block(
+            self.rows, self.reads, np.maximum(self.lower, lower), np.minimum(self.upper, upper)
+        )
+
+    def take(self, indices: Ints) -> Block:
+        return Block(self.rows.take(indices), self.reads, self.lower[indices], self.upper[indices])
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """One value of the graph over the box.
+
+    `lower` and `upper` bound it before its ReLU. The `passing` neurons equal their affine part and
+    the `unstable` ones are variables; the rest are 0. Substituting one errs by at most its `leak`.
+    """
+
+    lower: Float64
+    upper: Float64
+    middle: Float64
+    radius_and_reach: Float64
+    leak: Float64
+    passing: Ints
+    unstable: Ints
+    block: Block | None
+
+
+class Reduction:
+    """A graph over one box. Layers are bounded when first needed, and then serve every goal."""
+
+    def __init__(
+        self,
+        wiring: Wiring,
+        box: Box,
+        outer: Reduction | None = None,
+        refiner: Refiner | None = None,
+    ) -> None:
+        """`outer` is a reduction over this box or a larger one, whose bounds are kept."""
+        self.wiring, self.graph, self.box, self._refiner = wiring, wiring.graph, box, refiner
+        self._known = dict(outer.values) if outer else {}
+        self._systems: dict[tuple[int, ...], System] = {}
+        none = np.empty(0, np.intp)
+        self.centre, extent = _centred(box.lower, box.upper)
+        self.radius = extent[0]
+        leak = wiring.roundoff * extent[1]
+        self.values = {0: Value(box.lower, box.upper, self.centre, extent, leak, none, none, None)}
+
+    def point(self, position: Floats) -> Floats:
+        """The input at d = position."""
+        return self.centre + self.radius * position
+
+    def conditions(self, weights: Float64, offsets: Float64, clock: Clock) -> Block:
+        """The rows weights @ outputs + offsets."""
+        seeds: dict[int, Floats] = {}
+        parts = [(value, weights[:, part]) for value, part in self.graph.output_slices]
+        parts = [(value, part) for value, part in parts if part.any()]
+        needed = self.wiring.closure([value for value, _ in parts])
+        for value in sorted(needed - self.values.keys()):
+            self.values[value] = self._bound_layer(value, clock)
+        middle, extent = offsets, np.stack([np.zeros(len(offsets)), np.abs(offsets)])
+        for value, part in parts:
+            _accumulate(seeds, value, part)
+            middle = middle + part @ self.values[value].middle
+            extent += self.values[value].radius_and_reach @ np.abs(part).T
+        lower, upper, slack = self._interval(middle, extent)
+        block = self._bounded(seeds, offsets, slack, self._order(needed))
+        return block.within(lower, upper)
+
+    def system(self, blocks: Sequence[Block]) -> System:
+        """The unstable neurons that the blocks read, then the blocks as the last level."""
+        reads = self._reads(blocks)
+        return self._assemble(reads, [*self._levels(reads), list(blocks)])
+
+    def narrowed(
+        self, blocks: Sequence[Block], lower: Floats, upper: Floats
+    ) -> dict[int, tuple[Float64, Float64]]:
+        """Bounds on the rows of the blocks' system, as bounds on the graph's values."""
+        bounds, start = {}, 0
+        for value in self._reads(blocks):
+            known = self.values[value]
+            low, high, end = known.lower.copy(), known.upper.copy(), start + len(known.unstable)
+            low[known.unstable], high[known.unstable] = lower[start:end], upper[start:end]
+            bounds[value], start = (low, high), end
+        return bounds
+
+    def _interval(self, middle: Float64, extent: Float64) -> tuple[Float64, Float64, Float64]:
+        """Bounds from a sum's middle, radius and scale (Σ |term|), and the slack for rounding."""
+        radius, scale = extent
+        if not scale.max(initial=0) < MAX_SCALE:
+            raise TooLarge
+        slack = self.wiring.roundoff * scale + UNDERFLOW * (scale > 0)
+        return middle - (radius + slack), middle + (radius + slack), slack
+
+    def _reads(self, blocks: Sequence[Block]) -> tuple[int, ...]:
+        """The values whose unstable neurons are the first rows of the blocks' system."""
+        return self._order(frozenset().union(*(block.reads for block in blocks)))
+
+    def _bound_layer(self, value: int, clock: Clock) -> Value:
+        layer = self.graph.layers[value - 1]
+        middle, extent = layer.bias, np.stack([np.zeros(layer.size), np.abs(layer.bias)])
+        for source, operator in layer.terms:
+            middle = middle + operator.forward(self.values[source].middle[None])[0]
+            extent += operator.absolute.forward(self.values[source].radius_and_reach)
+        lower, upper, slack = self._interval(middle, extent)
+        if known := self._known.get(value):
+            lower, upper = np.maximum(lower, known.lower), np.minimum(upper, known.upper)
+        if not layer.relu:
+            everyone = np.arange(layer.size)
+            return Value(lower, upper, *_centred(lower, upper), slack, everyone, everyone[:0], None)
+
+        # A neuron that crosses 0 only by rounding counts as stable, and leaks the difference.
+        hair = 8 * slack
+        unstable = np.flatnonzero((lower < -hair) & (upper > hair))
+        block = None
+        if len(unstable):
+            block = self._bound_neurons(value, unstable, lower, upper, slack, clock)
+            kept = np.flatnonzero((lower < -hair)[unstable] & (upper > hair)[unstable])
+            unstable = unstable[kept]
+            block = block if len(kept) == len(block.rows) else block.take(kept)
+        inactive = upper <= hair
+        leak = np.where(inactive, np.maximum(upper, 0), slack + np.maximum(-lower, 0))
+        leak[unstable] = 0
+        inactive[unstable] = True
+        centred = _centred(np.maximum(lower, 0), np.maximum(upper, 0))
+        return Value(lower, upper, *centred, leak, np.flatnonzero(~inactive), unstable, block)
+
+    def _bound_neurons(
+        self, value: int, chosen: Ints, lower: Float64, upper: Float64, slack: Float64, clock: Clock
+    ) -> Block:
+        """The chosen neurons' rows. Narrows `lower` and `upper` in place."""
+        layer, reads = self.graph.layers[value - 1], self._order(self.wiring.reads[value])
+        count = len(chosen) + sum(len(self.values[read].unstable) for read in reads)
+        _check_size(count, self.graph.input_size)
+        step = max(1, CHUNK_ENTRIES // max(count, *self.graph.sizes))
+        pieces = []
+        for start in range(0, len(chosen), step):
+            clock.check()
+            some = chosen[start : start + step]
+            seeds: dict[int, Floats] = {}
+            for source, operator in layer.terms:
+                _accumulate(seeds, source, operator.rows(some))
+            pieces.append(self._bounded(seeds, layer.bias[some], slack[some], reads))
+        block = pieces[0] if len(pieces) == 1 else _stacked(pieces)
+        block = block.within(lower[chosen], upper[chosen])
+        if self._refiner and reads:
+            block = block.within(*self._refiner(self.system([block]), clock))
+        lower[chosen], upper[chosen] = block.lower, block.upper
+        return block
+
+    def _bounded(
+        self, seeds: dict[int, Floats], bias: Float64, error: Float64, reads: tuple[int, ...]
+    ) -> Block:
+        """The rows Σ seeds[v] @ value v + bias ± error, with every stable neuron substituted."""
+        on_unstable: dict[int, Floats] = {}
+        while (value := max(seeds, default=0)) > 0:
+            weights, known = seeds.pop(value), self.values[value]
+            layer = self.graph.layers[value - 1]
+            error = error + np.abs(weights) @ known.leak
+            on_unstable[value] = weights[:, known.unstable]
+            weights = weights[:, known.passing]
+            # Each sum into `bias` rounds; `leak` covers the part that it adds.
+            bias = bias + weights @ layer.bias[known.passing]
+            for source, operator in layer.terms:
+                _accumulate(seeds, source, operator.combine(weights, known.passing))
+        on_input = seeds.get(0, np.zeros((len(bias), self.graph.input_size)))
+        spread, reach = self.values[0].radius_and_reach @ np.abs(on_input).T
+        bias = bias + on_input @ self.centre
+        error = error + self.wiring.roundoff * (reach + np.abs(bias))
+        hidden = np.concatenate([np.empty((len(bias), 0))] + [on_unstable[v] for v in reads], 1)
+        magnitude = spread + np.abs(bias)
+        if not reads:
+            rows = Rows(on_input * self.radius, hidden, bias, error, magnitude)
+            width = spread + error + self.wiring.roundoff * magnitude
+            return Block(rows, reads, bias - width, bias + width)
+        if reads not in self._systems:
+            self._systems[reads] = self._assemble(reads, self._levels(reads))
+        system = self._systems[reads]
+        magnitude += np.abs(hidden) @ system.upper
+        rows = Rows(on_input * self.radius, hidden, bias, error, magnitude)
+        return Block(rows, reads, *system.bound(rows))
+
+    def _order(self, values: frozenset[int]) -> tuple[int, ...]:
+        """Those of the values that have unstable neurons, shallowest first."""
+        kept = [value for value in values if len(self.values[value].unstable)]
+        return tuple(sorted(kept, key=lambda value: (self.wiring.depth[value], value)))
+
+    def _levels(self, reads: tuple[int, ...]) -> list[list[Block]]:
+        return [
+            [block for value in level if (block := self.values[value].block)]
+            for _, level in groupby(reads, key=self.wiring.depth.__getitem__)
+        ]
+
+    def _assemble(self, reads: tuple[int, ...], levels: list[list[Block]]) -> System:
+        blocks = [block for level in levels for block in level]
+        ends = list(accumulate((len(block.rows) for block in blocks), initial=0))
+        _check_size(ends[-1], self.graph.input_size)
+        columns = {value: slice(ends[k], ends[k + 1]) for k, value in enumerate(reads)}
+        hidden = np.zeros((ends[-1], ends[-1]))
+        for k, block in enumerate(blocks):
+            start = 0
+            for value in block.reads:
+                end = start + len(self.values[value].unstable)
+                hidden[ends[k] : ends[k + 1], columns[value]] = block.rows.hidden[:, start:end]
+                start = end
+        whole = _stacked(blocks, hidden)
+        sizes = (sum(len(block.rows) for block in level) for level in levels)
+        return System(whole.rows, tuple(accumulate(sizes, initial=0)), whole.lower, whole.upper)
+
+
+def _stacked(blocks: Sequence[Block], hidden: Float64 | None = None) -> Block:
+    parts = [block.rows for block in blocks]
+    rows = Rows(
+        np.concatenate([part.inputs for part in parts]),
+        np.concatenate([part.hidden for part in parts]) if hidden is None else hidden,
+        np.concatenate([part.bias for part in parts]),
+        np.concatenate([part.error for part in parts]),
+        np.concatenate([part.magnitude for part in parts]),
+    )
+    lower = np.concatenate([block.lower for block in blocks])
+    return Block(rows, blocks[0].reads, lower, np.concatenate([block.upper for block in blocks]))
+
+
+def _centred(lower: Float64, upper: Float64) -> tuple[Float64, Float64]:
+    """The middle of [lower, upper]; a radius that covers it, and the largest absolute value."""
+    middle = (lower + upper) / 2
+    extent = np.empty((2, len(middle)))
+    np.multiply(np.maximum(upper - middle, middle - lower), 1 + 4 * ROUNDOFF, out=extent[0])
+    np.add(np.abs(middle), extent[0], out=extent[1])
+    return middle, extent
+
+
+def _accumulate(seeds: dict[int, Floats], value: int, weights: Floats) -> None:
+    seeds[value] = seeds[value] + weights if value in seeds else weights
+
+
+def _check_size(rows: int, inputs: int) -> None:
+    if rows * (rows + inputs) > MAX_SYSTEM_ENTRIES:
+        raise TooLarge

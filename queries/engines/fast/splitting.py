@@ -1,0 +1,57 @@
+"""Chooses where to split a domain, and makes its two halves."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from networks.arrays import Float32, Floats, Ints
+from queries.engines.fast.optimiser import Descent, Optimiser
+from queries.engines.fast.system import Domains
+
+P = {"mix": 0.3, "in": 1.0}
+
+
+def neuron_scores(domains: Domains, descent: Descent) -> Floats:
+    """How much of each bound is owed to each neuron's chord lying above its ReLU."""
+    lower, upper = np.minimum(domains.lower, 0), np.maximum(domains.upper, 0)
+    z = np.clip(descent.z, lower, upper)
+    chord = upper / (upper - lower + 1e-30)
+    at_maximiser, at_kink = chord * (z - lower) - np.maximum(z, 0), -chord * lower
+    return np.maximum(descent.mu, 0) * (at_maximiser + P["mix"] * at_kink)
+
+
+def split_neurons(domains: Domains, theta: Float32, chosen: Ints) -> tuple[Domains, Float32]:
+    """Each domain with its chosen neuron active, then inactive, side by side."""
+    twice = np.repeat(np.arange(len(domains)), 2)
+    halves, theta = domains.take(twice), theta[twice]
+    first = np.arange(0, len(twice), 2)
+    halves.lower[first, chosen] = halves.upper[first + 1, chosen] = 0
+    theta[first, chosen] = theta[first + 1, chosen] = 0
+    return halves, theta
+
+
+def input_scores(optimiser: Optimiser, domains: Domains, descent: Descent) -> Floats:
+    """Shares each neuron's part of the bound among the inputs, by how far each moves it."""
+    lower, upper = np.minimum(domains.lower, 0), np.maximum(domains.upper, 0)
+    chord = (upper / (upper - lower + 1e-30)).astype(np.float32)
+    width = domains.box[:, 1] - domains.box[:, 0]
+    moves = optimiser.inputs.T * width[:, :, None]
+    for start, end in pairwise(optimiser.system.levels[1:]):
+        passed = (moves[:, :, :start] * chord[:, None, :start]).reshape(-1, start)
+        level = passed @ optimiser.hidden[start:end, :start].T
+        moves[:, :, start:end] += level.reshape(*width.shape, -1)
+    moves = np.abs(moves)
+    owed = np.abs(descent.mu) * chord * -lower / (moves.sum(axis=1) + 1e-30)
+    return (
+        np.einsum("djr,dr->dj", moves, owed)
+        + P["in"] * np.abs(descent.nu @ optimiser.inputs) * width
+    )
+
+
+def split_inputs(domains: Domains, theta: Float32, chosen: Ints) -> tuple[Domains, Float32]:
+    """Each domain's upper and lower half along its chosen input, side by side."""
+    twice = np.repeat(np.arange(len(domains)), 2)
+    halves, first = domains.take(twice), np.arange(0, len(twice), 2)
+    middle = halves.box[first, :, chosen].mean(axis=1)
+    halves.box[first, 0, chosen] = halves.box[first + 1, 1, chosen] = middle
+    return halves, theta[twice]

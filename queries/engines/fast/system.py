@@ -1,0 +1,172 @@
+"""The reduced system, and the one inequality that every proof rests on.
+
+    z = A d + V relu(z) + b ± e,    d in [-1, 1]ⁿ,    lower ≤ z ≤ upper,
+
+where V is strictly lower triangular by levels. A condition g ≥ 0 is a row that nothing reads, with
+lower = 0. A split sets a row's lower or upper to 0.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from networks.arrays import Float32, Float64, Floats, Ints
+
+ROUNDOFF = 2.0**-53
+# Covers underflow, which the relative error model leaves out; see docs/engine.md.
+UNDERFLOW = 1e-150
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Affine functions inputs @ d + hidden @ relu(z) + bias, each within `error` of the truth.
+
+    `magnitude` is at least the sum of the absolute values of a row's terms.
+    """
+
+    inputs: Float64
+    hidden: Float64
+    bias: Float64
+    error: Float64
+    magnitude: Float64
+
+    def __len__(self) -> int:
+        return len(self.bias)
+
+    def take(self, indices: Ints) -> Rows:
+        fields = self.inputs, self.hidden, self.bias, self.error, self.magnitude
+        return Rows(*(field[indices] for field in fields))
+
+    def both_signs(self) -> Rows:
+        """The rows, then their negatives."""
+        inputs, hidden, bias = (
+            np.concatenate([field, -field]) for field in (self.inputs, self.hidden, self.bias)
+        )
+        error, magnitude = (np.concatenate([field] * 2) for field in (self.error, self.magnitude))
+        return Rows(inputs, hidden, bias, error, magnitude)
+
+
+@dataclass(frozen=True, eq=False)
+class Domains:
+    """Parts of the system's domain, one in each row of the arrays.
+
+    `box` holds the lower and upper limits of d, with shape (parts, 2, n), or (parts, 2, 0) while
+    these are still -1 and 1.
+    """
+
+    lower: Floats
+    upper: Floats
+    box: Float32
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    def take(self, indices: Ints | slice) -> Domains:
+        return Domains(self.lower[indices], self.upper[indices], self.box[indices])
+
+    @property
+    def unstable(self) -> np.ndarray:
+        return (self.lower < 0) & (self.upper > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Level k is rows levels[k] to levels[k + 1], and reads only earlier levels."""
+
+    rows: Rows
+    levels: tuple[int, ...]
+    lower: Float64
+    upper: Float64
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def whole(self) -> Domains:
+        return Domains(self.lower[None], self.upper[None], np.empty((1, 2, 0), np.float32))
+
+    def prefix(self, count: int) -> System:
+        """The first `count` levels."""
+        end, rows = self.levels[count], self.rows
+        head = Rows(
+            rows.inputs[:end],
+            rows.hidden[:end, :end],
+            rows.bias[:end],
+            rows.error[:end],
+            rows.magnitude[:end],
+        )
+        return System(head, self.levels[: count + 1], self.lower[:end], self.upper[:end])
+
+    def normalised(self) -> tuple[System, Float64]:
+        """The same system with each row divided, exactly, by a power of two near its range."""
+        reach = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        scale = np.ldexp(1.0, np.frexp(np.maximum(reach, 1e-100))[1])
+        rows, inverse = self.rows, 1 / scale
+        scaled = Rows(
+            rows.inputs * inverse[:, None],
+            rows.hidden * scale * inverse[:, None],
+            rows.bias * inverse,
+            rows.error * inverse,
+            rows.magnitude * inverse,
+        )
+        return System(scaled, self.levels, self.lower * inverse, self.upper * inverse), scale
+
+    def certify(
+        self, multipliers: Floats, domains: Domains, objective: Rows | None = None
+    ) -> Float64:
+        """A proved upper bound on each objective (by default 0) over its domain.
+
+        Adding ν·(A d + V h + b ± e − z) = 0, for any multipliers ν, leaves a sum of terms in one
+        variable each, which are maximised one by one. A negative bound on 0 proves a domain empty.
+        """
+        rows, nu = self.rows, multipliers.astype(np.float64, copy=False)
+        on_inputs, on_hidden, total = nu @ rows.inputs, nu @ rows.hidden, nu @ rows.bias
+        total += np.abs(nu) @ self._allowance + UNDERFLOW
+        if objective is not None:
+            on_inputs += objective.inputs
+            on_hidden += objective.hidden
+            total += objective.bias + objective.error + self._roundoff * objective.magnitude
+        if domains.box.size:
+            total += np.maximum(on_inputs * domains.box[:, 0], on_inputs * domains.box[:, 1]).sum(1)
+        else:
+            total += np.abs(on_inputs, out=on_inputs).sum(axis=1)
+        # μ relu(z) − ν z is piecewise linear, so it peaks at an end of z's range or at the kink.
+        lower, upper = domains.lower, domains.upper
+        at_lower, at_upper, at_kink = (
+            on_hidden * np.maximum(z, 0) - nu * z
+            for z in (lower, upper, np.minimum(np.maximum(lower, 0), upper))
+        )
+        total += np.maximum(np.maximum(at_lower, at_upper), at_kink).sum(axis=1)
+        return np.where(np.isfinite(total), total, np.inf)
+
+    def bound(self, rows: Rows) -> tuple[Float64, Float64]:
+        """Lower and upper bounds on the rows, by one linear relaxation of each ReLU (CROWN)."""
+        objective = rows.both_signs()
+        chord, tangent = self._slopes
+        nu = objective.hidden.copy()
+        for start, end in reversed(list(pairwise(self.levels))):
+            level = nu[:, start:end]
+            level *= np.where(level > 0, chord[start:end], tangent[start:end])
+            if start:
+                nu[:, :start] += level @ self.rows.hidden[start:end, :start]
+        bounds = self.certify(nu, self.whole, objective)
+        return -bounds[len(rows) :], bounds[: len(rows)]
+
+    @cached_property
+    def _slopes(self) -> tuple[Float64, Float64]:
+        return self.upper / (self.upper - self.lower), (self.upper > -self.lower).astype(np.float64)
+
+    @cached_property
+    def _roundoff(self) -> float:
+        """No term of `certify` passes through more than n + 2m + 16 roundings; this is doubled."""
+        return 2 * ROUNDOFF * (self.rows.inputs.shape[1] + 2 * len(self) + 16)
+
+    @cached_property
+    def _allowance(self) -> Float64:
+        """What a unit of each multiplier may add to a bound through errors and rounding."""
+        reach = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        return self.rows.error + self._roundoff * (self.rows.magnitude + reach)
