@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -27,8 +28,8 @@ LARGEST_FILE = 2**20
 EXPECTED = {
     "model_type": "must be a table, such as [{key}]",
     "tuple_type": "must be a list",
-    "int_type": "must be a whole number",
-    "float_type": "must be a number",
+    "int_type": "must be a whole number, without quotes",
+    "float_type": "must be a number, without quotes",
     "string_type": "must be text, in quotes",
     "bool_type": "must be true or false",
     "too_short": "must have at least {min_length} in its list",
@@ -62,13 +63,18 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise InputError(f"{path} is over 1 MiB, and so is no study file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"The study file {path} cannot be read ({error.strerror}).") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        # Escapes show what an editor hides: no-break spaces and curly quotes.
+        place = re.search(r"\(at line (\d+)", str(error))
+        line = ", in " + ascii(text.split("\n")[int(place[1]) - 1][:80]) if place else ""
+        raise InputError(f"{path} is not valid TOML: {error}{line}.") from None
 
 
 def _validate(document: dict[str, Any], name: str, folder: Path) -> Study:

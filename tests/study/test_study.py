@@ -1,0 +1,158 @@
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from networks import training
+from queries import grid
+from queries.query import Answer, Verdict
+from tests.study import small
+from verify import InputError, SoundnessError, load_system, read_run, run_study
+from verify.cli import run
+from verify.study.record import StudyRecord, samples_with_mistakes
+
+
+def verdicts(run):
+    return {result.query: result.verdict for result in run.results}
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return run_study(small.study(), out=tmp_path_factory.mktemp("study"), jobs=1)
+
+
+@pytest.fixture
+def trainings(monkeypatch):
+    """The recipes that are trained from here on."""
+    recipes, train = [], training._train
+    monkeypatch.setattr(
+        training, "_train", lambda *given: recipes.append(given[0]) or train(*given)
+    )
+    return recipes
+
+
+def test_a_study_verifies_every_test_sample_at_each_metrics_radii(result):
+    record, found = result.record, verdicts(result.run)
+    names = {"fn": ["none", "input", "inner"], "fp": ["input", "inner"]}
+    assert set(found) == {
+        (name, sample, eps, metric)
+        for metric, radii in {"fn": [0.02, 0.2], "fp": [0.01, 0.1]}.items()
+        for name in names[metric]
+        for sample in record.splits.test
+        for eps in radii
+    }
+    assert set(found.values()) == {Verdict.SAT, Verdict.UNSAT}
+    missed = samples_with_mistakes(record.at_radius("fn", 0.2), "inner")
+    assert missed and all(found["inner", sample, 0.2, "fn"] == "sat" for sample in missed)
+    assert record.cross_checked >= len(missed)
+    assert StudyRecord.from_json(read_run(result.run.folder).records["study"]) == record
+    assert "inner" in result.report.read_text()
+    assert [(t.name, t.eps) for t in record.fixed_set(record.detectors[0])] == [("fgsm", 0.25)]
+
+
+def test_the_saved_networks_are_the_verified_ones_and_give_the_saved_scores(result):
+    models, data, record = result.run.folder / "models", small.data(), result.record
+    system = load_system(models / "classifier.onnx", [models / "input.onnx", models / "inner.onnx"])
+    assert {d.name: d.digest for d in system.detectors} == result.run.digests["detectors"]
+    with (result.run.folder / "scores.csv").open() as file:
+        clean = {row["detector"]: row for row in csv.DictReader(file) if row["inputs"] == "clean"}
+    for detector in system.detectors:
+        assert detector.flags(data.subset(record.splits.calibration).x).sum() == 2  # 5% of 40
+        alarms = detector.flags(data.subset(record.correct).x).sum()
+        assert int(clean[detector.name]["mistakes"]) == alarms
+
+
+@pytest.mark.needs_marabou
+def test_marabou_alone_runs_the_same_study_to_the_same_verdicts(result, tmp_path):
+    study = small.study(audit={"queries": 3, "seconds": 60})
+    alone = run_study(study, out=tmp_path, engine="marabou", jobs=1)
+    assert all(
+        "marabou" in each.decided_by.lower() or each.seconds == 0 for each in alone.run.results
+    )
+    assert verdicts(alone.run) == verdicts(result.run)
+    assert alone.record.trials == result.record.trials
+    assert len(alone.run.audit.confirmed) == 3
+
+
+def test_running_again_trains_only_what_has_changed(tmp_path, trainings):
+    study = small.study()
+    first = run_study(study, out=tmp_path, jobs=1)
+    assert len(trainings) == 3
+    (tmp_path / "models/mine.onnx").touch()
+    study["detectors"][0] |= {"name": "../re:named", "false_alarm_rate": 0.2}
+    study["detectors"][1] |= {"hidden": [2]}
+    study["data"]["test"] = 8
+    second = run_study(study, out=tmp_path, jobs=1)
+    assert [recipe.hidden for recipe in trainings[3:]] == [(2,)]
+    assert second.record.detectors[0].threshold < first.record.detectors[0].threshold
+    undefended = [{r for r in each.run.results if r.detector == "none"} for each in (first, second)]
+    assert undefended[0] < undefended[1]
+    saved = {path.stem for path in (tmp_path / "models").iterdir()}
+    assert saved == {"classifier", "..%2Fre%3Anamed", "inner", "mine"}
+
+
+def test_a_study_of_existing_files_trains_nothing(result, tmp_path, trainings, capsys):
+    x, y = small.arrays()
+    np.savez(tmp_path / "data.npz", x=x, y=y)
+    np.savez(tmp_path / "mine.npz", x=np.clip(x + 0.3 * np.sign(np.roll(x, 1, 0) - x), 0, 1), y=y)
+    models = result.run.folder / "models"
+    (tmp_path / "study.toml").write_text(f"""
+        data = {{ source = "data.npz", samples = "0-7" }}
+        classifier.file = {json.dumps(str(models / "classifier.onnx"))}
+        detectors = [{{ file = {json.dumps(str(models / "inner.onnx"))}, threshold = 0.25 }}]
+        attack_sets = [{{ file = "mine.npz", eps = 0.3 }}]
+        verification = {{ fp_radii = [], headline_samples = 10 }}
+        audit.queries = 0
+    """)
+    assert (
+        run(["study", str(tmp_path / "study.toml"), f"--out={tmp_path / 'run'}", "--jobs=1"]) == 0
+    )
+    assert "Clean accuracy" in capsys.readouterr().out
+    record = StudyRecord.from_json(read_run(tmp_path / "run").records["study"])
+    assert not trainings and not record.splits.train
+    (detector,), (ladder,) = record.detectors, record.ladders.values()
+    (mine,) = record.fixed_set(detector)
+    assert (detector.threshold, mine.name, mine.tried) == (0.25, "mine", 8) and mine.counted
+    assert ladder.calibration_rates[0] < 0.5 <= ladder.calibration_rates[-1]
+    with pytest.raises(InputError, match="would replace its own input"):
+        run_study(tmp_path / "study.toml", out=result.run.folder)
+
+
+def test_seeds_of_one_recipe_are_one_group(result, tmp_path):
+    study = small.study(
+        classifier={"file": onnx.load(result.run.folder / "models/classifier.onnx")}
+    )
+    study["detectors"].append(study["detectors"][1] | {"name": "again", "seed": 1})
+    again = run_study(study, out=tmp_path, jobs=1)
+    assert [each.group for each in again.record.detectors] == ["input", "inner", "inner"]
+    assert len(set(again.run.digests["detectors"].values())) == 3
+
+
+def test_an_attack_inside_a_proved_region_stops_the_study(tmp_path, monkeypatch):
+    load_engine = grid.load_engine
+
+    def deny_everything(name):
+        def solve(*problem):
+            for outcome in load_engine(name)(*problem):
+                yield outcome._replace(answer=Answer(Verdict.UNSAT, "a broken engine"))
+
+        return solve
+
+    monkeypatch.setattr(grid, "load_engine", deny_everything)
+    with pytest.raises(SoundnessError, match="is a witness"):
+        run_study(small.study(), out=tmp_path, jobs=1)
+    assert not (tmp_path / "results.csv").exists()
+    with pytest.raises(SoundnessError):
+        read_run(tmp_path)
+
+
+def test_a_classifier_that_guesses_stops_the_study_before_any_detector(result, tmp_path, trainings):
+    data = small.data()
+    study = small.study(classifier={"file": result.run.folder / "models/classifier.onnx"})
+    study["data"] = {"source": replace(data, y=(data.y + 1) % 3), "test": 60}
+    with pytest.raises(InputError, match="no better than guessing"):
+        run_study(study, out=tmp_path)
+    assert not trainings
