@@ -87,6 +87,41 @@ def test_a_difference_of_near_equals_is_never_refuted_by_tolerance():
     assert at_least(graph, box, 0.5) != ["unsat"]
 
 
+def test_a_range_that_the_conditions_narrow_is_not_pinned():
+    # The condition confines x, and leaves one neuron a thousandth of what x has left.
+    first = [[1], [-1], [1]], [-0.5, 0.5, 1], True
+    second = [[1, 0.001, 0.0002], [0, 1, 0]], [0.1, 0], True
+    graph = chain(first, second, ([[-0.025, 1]], [0]))
+    top = graph.evaluate(np.zeros((1, 1)))[0, 0]
+    assert "unsat" not in at_least(graph, UNIT, *(top - 10.0 ** -np.arange(2, 9)))
+
+
+def test_a_spread_below_the_rounding_of_its_offset():
+    graph = chain(([[1]], [1], True), ([[1e-20], [1]], [1, 0], True))
+    assert answer(graph, UNIT, clause([[1, 0], [0, 1]], [-0.5, -1.9])).verdict == "sat"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_planted_violation_is_never_refuted(seed):
+    """Weights over eight orders of magnitude, skip connections, and next to no margin."""
+    rng = np.random.default_rng(seed)
+    layers = []
+    for index in range(4):
+        weights = rng.normal(size=(2, 3, 3)) * 10.0 ** -rng.integers(0, 8, (2, 3, 3))
+        terms = (index, Dense(weights[0])), (rng.integers(index + 1), Dense(weights[1]))
+        layers.append(Layer(terms, rng.normal(size=3) / 9, index < 3))
+    graph, ladders = Graph(3, tuple(layers), (4,)), []
+    for eps in 1, 1, 1e-2, 1e-5:
+        box = ball(rng.random(3, np.float32), eps, -1.0, 1.0)
+        rows = rng.normal(size=(rng.integers(1, 3), 3))
+        points = box.project(box.start + eps * rng.uniform(-1.5, 1.5, (500, 3)))
+        margins = graph.evaluate(points.astype(float)) @ rows.T
+        best = margins[margins.sum(axis=1).argmax()]
+        ladders.append(ladder(graph, box, clause(rows, 1e-12 - best)))
+    verdicts = {outcome.answer.verdict for outcome in load_engine("marabou")(graph, ladders, 1)}
+    assert verdicts <= {"sat", "unknown", "timeout"}
+
+
 def test_a_value_used_twice_in_one_sum():
     hidden = layer(0, [[1]], [-0.5], True)
     twice = Layer(((1, Dense(np.eye(1))), (1, Dense(np.eye(1)))), np.zeros(1), False)
@@ -195,7 +230,7 @@ def test_a_dead_child_is_replaced():
     from queries.engines.marabou import MarabouProcess
 
     problem = {"lower": [0, 2], "upper": [1, 3], "sums": [(1, [0], [1], 0)], "relus": []}
-    problem |= {"inputs": 1, "outputs": [1]}
+    problem |= {"inputs": [0], "outputs": [1]}
     process = MarabouProcess()
     ask = partial(process.ask, problem, time.monotonic() + 60)
     assert ask()[0] == "unsat"

@@ -19,6 +19,7 @@ from networks.errors import InputError
 from networks.graph import Graph
 from queries.engines.marabou.conditions import clause_margins
 from queries.engines.marabou.encoding import Affine, Encoding, stack
+from queries.engines.marabou.problem import Problem
 from queries.engines.marabou.process import MarabouProcess
 from queries.query import Answer, Goal, Ladder, Outcome, Verdict
 from queries.region import Box
@@ -30,9 +31,7 @@ if find_spec("maraboupy") is None:
         "Linux and macOS."
     )
 
-# Marabou's widest tolerance is 1e-5 a variable. Each condition is loosened by twice its effect.
-TOLERANCE = 2e-5
-# Multiples of that slack to demand of a witness, until one survives rounding to float32.
+# Multiples of the slack to demand of a witness, until one survives rounding to float32.
 WITNESS_MARGINS = (1, 32, 1024)
 
 
@@ -86,33 +85,32 @@ class _Query:
         return result
 
     def _clause(self, encoding: Encoding, margins: Affine) -> Answer:
-        slack = margins.error + TOLERANCE * abs(margins.matrix).sum(axis=1)
+        problem = Problem(encoding, margins)
+        slack = problem.slack
         if not np.isfinite([*slack, *margins.offset, *encoding.upper, *encoding.lower]).all():
             return Answer(Verdict.UNKNOWN)
-        answer = self._ask(encoding, margins, -slack)
+        answer = self._ask(problem, -slack)
         if answer.verdict is Verdict.ERROR:
             # Marabou's simplex sometimes loses its basis. Other numbers take it another way.
-            answer = self._ask(encoding, margins, -3 * slack)
+            answer = self._ask(problem, -3 * slack)
         if answer.verdict is not Verdict.UNKNOWN:
             return answer
         # A simplex stops on the boundary, where the loosened conditions hold and ours do not.
         for factor in WITNESS_MARGINS:
-            answer = self._ask(encoding, margins, factor * slack)
+            answer = self._ask(problem, factor * slack)
             if answer.verdict is Verdict.UNSAT and factor == WITNESS_MARGINS[0]:
-                answer = self._ask(encoding, margins, 0 * slack)
+                # There is no room to spare, but a tie may still be a witness.
+                answer = self._ask(problem, 0 * slack, with_play=False)
                 break
             if answer.verdict not in (Verdict.UNKNOWN, Verdict.ERROR):
                 break
         return Answer(Verdict.UNKNOWN) if answer.verdict is Verdict.UNSAT else answer
 
-    def _ask(self, encoding: Encoding, margins: Affine, floors: Float64) -> Answer:
+    def _ask(self, problem: Problem, floors: Float64, with_play: bool = True) -> Answer:
         """Marabou's answer to `margins ≥ floors`; `unknown` if its point is no witness."""
-        problem, inputs = encoding.problem(margins, floors)
-        code, values = self.process.ask(problem, self.deadline)
+        code, values = self.process.ask(problem.request(floors, with_play), self.deadline)
         if code == "sat":
-            point = encoding.centre.copy()
-            point[inputs] += encoding.radius[inputs] * values
-            return self._replay(point)
+            return self._replay(problem.point(values))
         if code in ("unsat", "TIMEOUT"):
             return Answer(Verdict(code.lower()))
         return Answer(Verdict.ERROR, detail=f"Marabou failed with {code}.")

@@ -79,8 +79,8 @@ def _solve(core: Any, problem: dict[str, Any]) -> Reply:
     for variable, limits in enumerate(zip(problem["lower"], problem["upper"], strict=True)):
         query.setLowerBound(variable, limits[0])
         query.setUpperBound(variable, limits[1])
-    for variable in range(problem["inputs"]):
-        query.markInputVariable(variable, variable)
+    for index, variable in enumerate(problem["inputs"]):
+        query.markInputVariable(variable, index)
     for index, variable in enumerate(problem["outputs"]):
         query.markOutputVariable(variable, index)
     for target, sources, coefficients, constant in problem["sums"]:
@@ -91,13 +91,14 @@ def _solve(core: Any, problem: dict[str, Any]) -> Reply:
         equation.setScalar(-constant)
         query.addEquation(equation)
     for before, after in problem["relus"]:
+        query.setLowerBound(after, 0.0)
         core.addReluConstraint(query, before, after)
     options = core.Options()
     options._verbosity = 0
     options._numBlasThreads = 1
     options._milpTightening = "none"
     code, values, _ = core.solve(query, options)
-    return code, [values[index] for index in range(problem["inputs"])] if code == "sat" else []
+    return code, [values[variable] for variable in problem["inputs"]] if code == "sat" else []
 
 
 def serve() -> None:
