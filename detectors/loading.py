@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import math
+from contextlib import suppress
 
 from detectors.detector import Detector
 from detectors.scoring import Scoring
 from networks.classifier import Classifier
 from networks.errors import InputError
+from networks.limits import LimitError
 from networks.model import Model, Source, describe
 from networks.normalisation import Normalisation
-from networks.onnx_io.files import is_torch_module, read_source, source_path
+from networks.onnx_io.files import is_torch_module, parse, read_source, source_path
+from networks.onnx_io.ports import find_port
+from networks.onnx_io.tensors import UnsupportedError
 
 
 def load_detector(
@@ -34,7 +39,10 @@ def load_detector(
     stem = _stem(classifier.model, reads)
     shape = classifier.input_shape if stem is None else stem.output_shape
     normalisation = None if stem else _normalisation_by_feature(classifier.model)
-    model = Model(read_source(source, shape, label), label, normalisation, shape or (1,))
+    content = _read(source, shape or (1,), label)
+    if stem is None:
+        _refuse_unjoined_head(content, classifier, label)
+    model = Model(content, label, normalisation, shape or (1,))
     if len(model.outputs) > 1:
         raise InputError(
             f"Cannot use {label}: it has the outputs {model.outputs}; export only one."
@@ -44,6 +52,27 @@ def load_detector(
     default = model.metadata.get("threshold", scoring.to_reading(0.0))
     number = _number(default if threshold is None else threshold, label)
     return Detector(name or _default_name(source), model, scoring, number, reads, stem)
+
+
+def _read(source: Source, shape: tuple[int, ...], label: str) -> bytes:
+    """A torch module does not say whether it takes its input flat, so both are tried."""
+    try:
+        return read_source(source, shape, label)
+    except InputError:
+        if is_torch_module(source) and len(shape) > 1:
+            with suppress(InputError):
+                return read_source(source, (math.prod(shape),), label)
+        raise
+
+
+def _refuse_unjoined_head(content: bytes, classifier: Classifier, label: str) -> None:
+    with suppress(UnsupportedError, LimitError):  # Reading the model reports these.
+        size = find_port(parse(content, label).graph, None).size
+        if size == classifier.classes != classifier.graph.input_size:
+            raise InputError(
+                f"The input of {label} has {size} values, and the classifier's has "
+                f"{classifier.graph.input_size}; if it reads the logits, set reads to logits."
+            )
 
 
 def _stem(classifier: Model, reads: str) -> Model | None:

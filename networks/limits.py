@@ -5,10 +5,10 @@ from networks.errors import InputError
 LIMITS = {
     "bytes": 2**30,
     "weights": 2**27,
-    "nodes": 100_000,
+    "nodes": 10_000,
     "input values": 2**20,
-    "neurons": 2**26,
-    "entries in one tensor": 2**27,
+    "entries in one tensor": 2**26,
+    "entries in all tensors": 2**28,
     "window entries": 2**27,
 }
 

@@ -26,7 +26,7 @@ def export_module(
     *,
     metadata: Mapping[str, object] | None = None,
 ) -> bytes:
-    """The module in evaluation mode, with a symbolic batch. The module itself is not changed."""
+    """A float32 copy of the module in evaluation mode. The module itself is not changed."""
     name = f"the torch module {type(module).__name__}"
     try:
         require_within_limit(int(np.prod(input_shape, dtype=object)), "input values")
@@ -41,7 +41,9 @@ def export_module(
             expected = np.stack([_flat(frozen(torch.tensor(point))) for point in points])
         model = _trace(frozen, torch.tensor(points[0]))
     except Exception as error:  # The module is the user's code, and may raise anything.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        if isinstance(error, torch.onnx.OnnxExporterError):
+            cause += "; export it with torch.onnx.export(..., dynamo=True) and give that file"
         raise InputError(
             f"Cannot export {name} for samples of shape {tuple(input_shape)}: {cause}."
         ) from error
@@ -65,6 +67,7 @@ def _frozen_copy(module: torch.nn.Module) -> torch.nn.Module:
 def _trace(module: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
     """The TorchScript exporter is a hundred times quicker, and writes no source paths."""
     buffer: Any = io.BytesIO()
+    torch._C._jit_set_onnx_log_output_stream("stderr")  # A failure prints the whole graph.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(

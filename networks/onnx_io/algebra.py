@@ -32,7 +32,7 @@ def folded(array: Any, precise: Float64, roundings: float) -> Constant:
 
 
 def add(draft: Draft, left: Linear, right: Linear) -> Linear:
-    shape = _result_shape(left, right)
+    shape = broadcast_shape(left, right)
     if isinstance(left, Constant) and isinstance(right, Constant):
         total, roundings = exact.add(left.real, right.real, left.roundings, right.roundings)
         if roundings <= exact.MOST_ROUNDINGS / 2 or not np.isfinite(total).all():
@@ -56,7 +56,7 @@ def subtract(draft: Draft, left: Linear, right: Linear) -> Linear:
 
 
 def multiply(draft: Draft, left: Linear, right: Linear) -> Linear:
-    _result_shape(left, right)
+    broadcast_shape(left, right)
     if isinstance(right, Variable):
         left, right = right, left
     if isinstance(right, Variable):
@@ -69,7 +69,7 @@ def multiply(draft: Draft, left: Linear, right: Linear) -> Linear:
 
 def divide(draft: Draft, left: Linear, right: Linear) -> Linear:
     if isinstance(right, Variable):
-        raise UnsupportedError("divides by a tensor that depends on the input")
+        raise UnsupportedError("is supported only with a constant divisor")
     rounds = not exact.is_power_of_two(right.real)
     inverse = folded(1 / right.array, 1 / right.real, right.roundings + rounds)
     quotient = multiply(draft, left, inverse)
@@ -87,7 +87,7 @@ def square_root(tensor: Constant) -> Constant:
 
 def maximum(draft: Draft, left: Linear, right: Linear) -> Linear:
     """b + relu(a − b): where a ≤ b the ReLU is off, and the result is exactly b."""
-    shape = _result_shape(left, right)
+    shape = broadcast_shape(left, right)
     if isinstance(left, Constant):
         if isinstance(right, Constant):
             return _fold_choice(np.maximum, left, right)
@@ -141,10 +141,3 @@ def _larger(draft: Draft, first: Ints, second: Ints) -> Ints:
 def _fold_choice(choose: Callable[..., Any], left: Constant, right: Constant) -> Constant:
     roundings = max(left.roundings, right.roundings)
     return folded(choose(left.array, right.array), choose(left.real, right.real), roundings)
-
-
-def _result_shape(left: Linear, right: Linear) -> tuple[int, ...]:
-    shape = broadcast_shape(left, right)
-    if isinstance(left, Variable) or isinstance(right, Variable):
-        require_within_limit(math.prod(shape), "neurons")
-    return shape

@@ -20,6 +20,7 @@ class Draft:
     def __init__(self, input_size: int) -> None:
         self.steps: dict[int, Step] = {}
         self.starts = [0, input_size]
+        self._window_entries = 0
 
     def scale_and_shift(self, tensor: Variable, factor: Constant, shift: Constant) -> Variable:
         """factor · tensor + shift, with broadcasting."""
@@ -52,7 +53,9 @@ class Draft:
         """(groups, filters, taps) times (groups, taps, positions)."""
         shape = (*weights.shape[:2], patches.shape[2])
         size = shape[0] * shape[1] * shape[2]
-        require_within_limit(self.starts[-1] + size, "neurons")
+        require_within_limit(size, "entries in one tensor")
+        self._window_entries += patches.size
+        require_within_limit(self._window_entries, "window entries")
         if repeats_slot(patches):
             copies = self._append(_copy(patches.ravel())).reshape(patches.shape)
             patches = np.where(patches == ZERO, ZERO, copies)
@@ -115,7 +118,6 @@ class Draft:
 
     def _append(self, step: Step) -> Ints:
         start, end = self.starts[-1], self.starts[-1] + len(step.bias)
-        require_within_limit(end, "neurons")
         for source in self._sources(step.slots):
             if source:
                 step = fusion.inline(step, self.steps[source], self.starts[source]) or step

@@ -54,6 +54,7 @@ def find_port(graph: onnx.GraphProto, given: Sequence[int] | None) -> Port:
     batch = _batch(sizes, graph)
     shape = _sample_shape(sizes if batch is None else sizes[1:], given)
     require_within_limit(math.prod(shape), "input values")
+    require_within_limit(math.prod(shape) * (batch or 1), "entries in one tensor")
     order = None if given is None else _layout(tuple(given), shape)
     given_shape = shape if given is None or order is None else tuple(given)
     return Port(inputs[0].name, FLOAT_TYPES[element], batch, shape, given_shape, order)
@@ -107,13 +108,13 @@ def _declared_sizes(value: onnx.ValueInfoProto) -> list[int | None]:
 
 
 def _batch(sizes: list[int | None], graph: onnx.GraphProto) -> int | None:
-    """A first axis longer than 1 is a batch if every output starts with it too."""
+    """A first axis longer than 1 is a batch if every output may start with it too."""
     if len(sizes) < 2:
         return None
     if sizes[0] in (None, 1):
         return 1
     leading = [_declared_sizes(value)[:1] for value in graph.output]
-    return sizes[0] if all(first == sizes[:1] for first in leading) else None
+    return sizes[0] if all(first in (sizes[:1], [None]) for first in leading) else None
 
 
 def _sample_shape(sizes: list[int | None], given: Sequence[int] | None) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -76,6 +77,7 @@ class _Walk:
         if self.opset < FIRST_OPSET:
             raise UnsupportedError(f"it has opset {self.opset}; {FIRST_OPSET} or later is needed")
         self.port = port
+        self.entries = 0
         self.draft = Draft(port.size)
         self.tensors: dict[str, Tensor] = {}
         self.stored: dict[str, onnx.TensorProto] = {}
@@ -97,6 +99,8 @@ class _Walk:
             description = f"operator {proto.op_type} (node {proto.name or proto.output[0]!r})"
             try:
                 results = self._apply(proto, description)
+                self.entries += sum(math.prod(result.shape) for result in results)
+                require_within_limit(self.entries, "entries in all tensors")
             except UnsupportedError as error:
                 raise UnsupportedError(f"{description} {error}") from None
             except InnerHeadError as error:

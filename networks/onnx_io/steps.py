@@ -14,7 +14,7 @@ from networks.operators import Convolution, Dense, Diagonal, Operator, Sparse
 # A matrix this small is applied sooner as a dense one, whatever it holds.
 _SMALL_MATRIX = 2**14
 # Convolution's matrix products beat a sparse matrix once a group has this many filters.
-_MANY_FILTERS = 4
+_MANY_FILTERS = 8
 _LARGEST_UNROLLED = 2**22
 
 

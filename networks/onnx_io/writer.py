@@ -22,7 +22,7 @@ def graph_to_onnx(
     """A model from `input`, of shape (1, inputs), to `output`, of shape (1, outputs).
 
     With `chain` it holds only Gemm and Relu nodes, one after another, unless that would take more
-    than 256 MiB. Otherwise it keeps the graph's layers, and reads back into equal ones.
+    than 256 MiB. Otherwise it keeps the graph's branches, and its sparse maps stay sparse.
     """
     if chain:
         graph = as_chain(graph, _MOST_CHAIN_WEIGHTS) or graph
