@@ -8,6 +8,7 @@ import pytest
 from queries.query import Verdict
 from tests.verify import toy
 from verify import read_run, verify_detectors
+from verify.batch.workers import Worker
 
 DATA = toy.data(40)
 UNGUARDED_SCRIPT = """
@@ -52,6 +53,14 @@ def test_a_worker_that_cannot_start_costs_no_answer(tmp_path, monkeypatch, caplo
 
     run = verify_detectors(toy.watched(tmp_path, "live"), DATA, toy.RADII, tmp_path / "r", jobs=2)
     toy.assert_right(run, DATA)
+
+
+def test_a_worker_orphaned_at_its_start_leaves_without_a_word(capfd):
+    worker = Worker()
+    worker._requests.close()
+    assert worker._process.wait(timeout=60) == -signal.SIGKILL
+    worker.close()
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])

@@ -100,8 +100,8 @@ class Coordinator:
                 cause = error
             if self._stopped.is_set():
                 break
-            if task.brief and isinstance(cause, EngineFailure):
-                # One sample's fault must not fail the others: try each alone.
+            if waiting and task.brief and isinstance(cause, EngineFailure):
+                logger.warning("Trying a block's samples one by one, after this: %s", cause)
                 returned.update(dict.fromkeys(waiting, 0.0))
             else:
                 for query in waiting:

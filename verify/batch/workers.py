@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -25,10 +26,7 @@ from queries.grid import Block, QueryId, System, solve_block
 from verify.store.rows import Row, row_of
 from verify.threads import ONE_THREAD
 
-_START = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
-    "from verify.batch.workers import serve; serve()"
-)
+_START = "import sys; sys.path[:] = sys.argv[1:]; from verify.batch.workers import serve; serve()"
 _READY, _DONE = "ready", "done"
 
 
@@ -58,7 +56,7 @@ class Worker:
     def __init__(self) -> None:
         # In a session of its own it gets no Ctrl-C, and can be killed together with its children.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
+            [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=1 << 20,
@@ -70,7 +68,6 @@ class Worker:
 
     def prepare(self, system: System, engine: str) -> None:
         """Wait until the child has loaded the networks and the engine."""
-        self._send(sys.path)
         self._send((replace(system), engine))  # A copy, without the graph that it has cached.
         self._receive()
 
@@ -118,8 +115,8 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    system, engine = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_read_until_orphaned, args=(requests,), daemon=True).start()
+    system, engine = requests.get()
     # A block taken now would wait for the engine to load, while the coordinator could answer it.
     if warm_up := getattr(import_module(ENGINES[engine]), "warm_up", None):
         warm_up()
@@ -142,6 +139,10 @@ def _read_until_orphaned(requests: queue.SimpleQueue[Any]) -> None:
     try:
         while True:
             requests.put(pickle.load(sys.stdin.buffer))
+    except (EOFError, pickle.UnpicklingError):
+        pass
+    except Exception:
+        traceback.print_exc()
     finally:
         _kill_group(os.getpid())
 
