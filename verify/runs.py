@@ -146,8 +146,8 @@ def _results(
         """
         SELECT detector, sample, eps, metric,
             ifnull(answers.verdict, 'timeout'),
-            iif(ifnull(answers.verdict = 'timeout' AND time_limit < :timeout, TRUE),
-                :unfinished, decided_by),
+            CASE WHEN answers.verdict != 'timeout' OR time_limit >= :timeout
+                THEN decided_by ELSE :unfinished END,
             ifnull(answers.seconds, 0.0), ifnull(time_limit, 0.0), witness,
             ifnull(answers.detail, ''), audits.verdict, audits.seconds, audits.detail
         FROM queries

@@ -268,6 +268,13 @@ def test_one_job_means_one_thread(tmp_path, script):
     assert threads == {1}
 
 
+def test_answers_are_saved_within_sqlites_limit_on_values(tmp_path):
+    many = grid(["guard"], range(len(DATA)), np.linspace(0.011, 0.012, 10))
+    with open_store(tmp_path) as store:
+        store._connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 30)
+        toy.assert_right(run_batch(store, toy.system(), DATA, many, Settings(jobs=1)), DATA)
+
+
 def test_a_full_disk_stops_the_run_and_loses_nothing_saved(tmp_path):
     before = verify(tmp_path, radii=0.02).results
     many = grid(["guard"], range(len(DATA)), np.linspace(0.011, 0.012, 50))

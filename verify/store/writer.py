@@ -18,7 +18,7 @@ from queries.query import Verdict
 from verify.store import database
 from verify.store.rows import Key, Row, digest, encode_point
 
-ROWS_A_STATEMENT = 1000
+MOST_VALUES = 10_000
 _UNDECIDED = "verdict NOT IN ('sat', 'unsat')"
 
 
@@ -148,8 +148,10 @@ class Store:
     def _insert(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         # Many rows a statement: executemany gives up the GIL after each row, and beside a busy
         # engine it would wait 5 ms every time to get it back.
-        for start in range(0, len(rows), ROWS_A_STATEMENT):
-            chunk = rows[start : start + ROWS_A_STATEMENT]
+        values = min(self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER), MOST_VALUES)
+        step = values // len(rows[0]) if rows else 1
+        for start in range(0, len(rows), step):
+            chunk = rows[start : start + step]
             marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
             self._connection.execute(statement.format(marks), list(chain.from_iterable(chunk)))
 
