@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -127,6 +128,13 @@ def test_names_stay_text(words, capsys):
 def test_a_name_is_no_formula_for_a_spreadsheet(words):
     assert veridet([*words, "--detector", "@SUM(A1)=guard.onnx", "--samples", "0"]) == 0
     assert {row["detector"] for row in toy.read_csv(Path("run"))} == {"guard", "'@SUM(A1)"}
+
+
+def test_an_ascii_terminal_gets_every_result(words):
+    command = [sys.executable, "-m", "verify.cli", *words, "--detector", "ε=guard.onnx"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, capture_output=True, check=True, env=environment)
+    assert done.stdout.count(b"\\u03b5") == 1 + 2 * len(toy.RADII)
 
 
 def test_help_lists_every_command(capsys):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -32,6 +33,8 @@ INTERRUPTED = 130
 
 def main() -> None:
     os.environ.update(ONE_THREAD)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A cluster's scheduler ends a job with SIGTERM: stop as tidily as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports and results make many objects and little garbage; looking for it often wastes time.

@@ -1,6 +1,5 @@
 """`veridet score`."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,34 +65,30 @@ def score(
 ) -> None:
     """Ordinary test-set scores: missed attacks, false alarms and ROC AUC. Nothing is proved."""
     from networks.attacks import DEFAULT_ITERATIONS
-    from networks.data import load_data
     from networks.errors import InputError
-    from verify.cli.networks import system_from_options
+    from verify.cli.inputs import load_inputs
     from verify.study.scoring import score_detectors
 
     if not detectors:
         raise InputError("There is nothing to score: give a --detector.")
-    if calibration and not false_alarm_rates:
-        raise InputError("--calibration needs a --false-alarm-rate.")
     target = _target(out) if out else None
-    load = partial(
-        load_data,
-        input_range=input_range,
-        label_column=label_column,
-        as_bytes=as_bytes,
-        layout=layout,
-    )
-    dataset = load(data, labels=labels, part=part)
-    system = system_from_options(
+    system, dataset = load_inputs(
         classifier,
         detectors,
+        data,
         mean=mean,
         std=std,
         thresholds=thresholds,
         false_alarm_rates=false_alarm_rates,
-        calibration=load(calibration, labelled=False) if calibration else dataset,
+        calibration=calibration,
         adversarial=adversarial,
         reads=reads,
+        input_range=input_range,
+        labels=labels,
+        label_column=label_column,
+        part=part,
+        as_bytes=as_bytes,
+        layout=layout,
     )
     with progress_bar("Attacking") as progress:
         scores = score_detectors(
@@ -121,7 +116,7 @@ def score(
 
 def _attack_sets(words: list[str], radii: list[str]) -> "dict[str, AttackSet]":
     from networks.errors import InputError
-    from verify.cli.networks import named_file
+    from verify.cli.inputs import named_file
     from verify.study.attack_sets import AttackSet
 
     files = dict(map(named_file, words))

@@ -1,6 +1,5 @@
 """`veridet verify`."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -49,33 +48,28 @@ def verify(
     force: options.Force = False,
 ) -> None:
     """Decide for each sample whether an attack can get through, or a false alarm be raised."""
-    from networks.data import load_data
-    from networks.errors import InputError
     from queries.grid import Metric
-    from verify.cli.networks import system_from_options
+    from verify.cli.inputs import load_inputs
     from verify.exports import RESULTS_FILE
     from verify.verification import verify_detectors
 
-    if calibration and not false_alarm_rates:
-        raise InputError("--calibration needs a --false-alarm-rate.")
-    load = partial(
-        load_data,
-        input_range=input_range,
-        label_column=label_column,
-        as_bytes=as_bytes,
-        layout=layout,
-    )
-    dataset = load(data, labels=labels, part=part)
-    system = system_from_options(
+    system, dataset = load_inputs(
         classifier,
         detectors,
+        data,
         mean=mean,
         std=std,
         thresholds=thresholds,
         false_alarm_rates=false_alarm_rates,
-        calibration=load(calibration, labelled=False) if calibration else dataset,
+        calibration=calibration,
         adversarial=adversarial,
         reads=reads,
+        input_range=input_range,
+        labels=labels,
+        label_column=label_column,
+        part=part,
+        as_bytes=as_bytes,
+        layout=layout,
     )
     with progress_bar("Verifying") as progress:
         run = verify_detectors(
