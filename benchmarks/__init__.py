@@ -1,0 +1,1 @@
+"""Times veridet beside other verifiers. See README.md."""

@@ -1,0 +1,33 @@
+"""What the benchmark commands have in common."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from networks.errors import InputError, VeridetError
+from verify.settings import DEFAULT_TIMEOUT
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    words = argparse.ArgumentParser(description=description)
+    words.add_argument("--out", type=Path, required=True, help="a new or empty folder")
+    words.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, help="seconds a query")
+    words.add_argument("--repeats", type=int, default=1, help="runs of veridet, for a median")
+    return words
+
+
+def claim(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty.")
+    return folder.resolve()
+
+
+def exit_with(main: Callable[[], int]) -> None:
+    try:
+        sys.exit(main())
+    except (VeridetError, OSError) as error:
+        sys.exit(f"Error: {error}")
