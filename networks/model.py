@@ -123,9 +123,10 @@ class Model:
         for start in range(0, len(rows), _CHECKED_AT_ONCE):
             part = rows[start : start + _CHECKED_AT_ONCE]
             if difference := disagreement(self.graph, self.head, part, self.run(part)):
+                amount = f"by {difference:.3g}" if np.isfinite(difference) else "outright"
                 raise SoundnessError(
-                    f"ONNX Runtime and veridet's reading of {self.label} differ by "
-                    f"{difference:.3g}, more than rounding explains, so it cannot be verified."
+                    f"ONNX Runtime and veridet's reading of {self.label} differ {amount}, "
+                    "which rounding cannot explain, so it cannot be verified."
                 )
         if self.head:  # A saturated head would hide a difference.
             self.logits.check(rows)

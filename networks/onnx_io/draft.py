@@ -19,7 +19,8 @@ class Draft:
 
     def __init__(self, input_size: int) -> None:
         self.steps: dict[int, Step] = {}
-        self.starts = [0, input_size]
+        self.starts = np.array([0, input_size])
+        self._rectified = np.array([True, False])  # For ZERO, and then for each value.
         self._window_entries = 0
 
     def scale_and_shift(self, tensor: Variable, factor: Constant, shift: Constant) -> Variable:
@@ -64,8 +65,7 @@ class Draft:
 
     def relu(self, tensor: Variable) -> Variable:
         """One ReLU for each distinct entry that is not known to be at least 0."""
-        rectified = np.array([True, False, *(step.relu for step in self.steps.values())])
-        signed = ~rectified[np.searchsorted(self.starts, tensor.slots, side="right")]
+        signed = ~self._rectified[np.searchsorted(self.starts, tensor.slots, side="right")]
         slots = tensor.slots.copy()
         if signed.any():
             distinct, places = np.unique(slots[signed], return_inverse=True)
@@ -95,7 +95,7 @@ class Draft:
             )
             # Adding 0 clears negative zeros, which would give equal layers unequal digests.
             layers.append(Layer(terms, step.bias + 0.0, step.relu, step.roundings > 0))
-        return Graph(self.starts[1], tuple(layers), (len(layers),))
+        return Graph(self._size(0), tuple(layers), (len(layers),))
 
     def _absorb_all(self, last: int) -> dict[int, list[int]]:
         """Merges steps into those that only they read. Returns the sources of each that is left."""
@@ -122,7 +122,8 @@ class Draft:
             if source:
                 step = fusion.inline(step, self.steps[source], self.starts[source]) or step
         self.steps[len(self.steps) + 1] = step
-        self.starts.append(end)
+        self.starts = np.append(self.starts, end)
+        self._rectified = np.append(self._rectified, step.relu)
         return np.arange(start, end)
 
     def _sources(self, slots: Ints) -> list[int]:
@@ -130,7 +131,7 @@ class Draft:
         return np.flatnonzero(counts[1:]).tolist()
 
     def _size(self, value: int) -> int:
-        return self.starts[value + 1] - self.starts[value]
+        return int(self.starts[value + 1] - self.starts[value])
 
 
 def _copy(slots: Ints, relu: bool = False) -> Sum:

@@ -19,14 +19,18 @@ _LARGEST_UNROLLED = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Sum:
-    """output[i] = Σ_k weights[i, k] · slots[i, k] + bias[i]. No row reads a slot twice."""
+class _Affine:
+    """`roundings` bounds the relative error of each weight and bias, as `exact` counts it."""
 
     weights: Float64
     slots: Ints
     bias: Float64
     roundings: float = 0
     relu: bool = False
+
+
+class Sum(_Affine):
+    """output[i] = Σ_k weights[i, k] · slots[i, k] + bias[i]. No row reads a slot twice."""
 
     @property
     def width(self) -> int:
@@ -56,18 +60,11 @@ class Sum:
         return Sparse(csr_array((self.weights[inside], (rows, columns)), shape=shape))
 
 
-@dataclass(frozen=True, eq=False)
-class Product:
+class Product(_Affine):
     """output[g, f, p] = Σ_t weights[g, f, t] · slots[g, t, p] + bias, as in Convolution.
 
     A matrix product has one group and one position.
     """
-
-    weights: Float64
-    slots: Ints
-    bias: Float64
-    roundings: float = 0
-    relu: bool = False
 
     @property
     def is_matrix(self) -> bool:
@@ -94,12 +91,12 @@ class Product:
         inside = (self.slots >= start) & (self.slots < start + size)
         patches = np.where(inside, self.slots - start, ZERO)
         if self.is_matrix and np.array_equal(patches.ravel(), np.arange(size)):
-            return Dense(np.ascontiguousarray(self.weights[0]))
+            return Dense(np.require(self.weights[0], requirements="CW"))
         if self.is_matrix and size <= 8 * patches.size + 64:
             matrix = np.zeros((len(self.bias), size))
             matrix[:, patches[inside]] = self.weights[0][:, inside.ravel()]
             return Dense(matrix)
-        convolution = Convolution(np.ascontiguousarray(self.weights), patches, size)
+        convolution = Convolution(np.require(self.weights, requirements="CW"), patches, size)
         filters = self.weights.shape[1]
         if filters < _MANY_FILTERS and filters * patches.size <= _LARGEST_UNROLLED:
             return Sparse(convolution.to_sparse())

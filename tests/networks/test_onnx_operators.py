@@ -47,7 +47,7 @@ class Draw:
         mode = self.one("NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
         if mode == "NOTSET":
             settings["pads"] = [self.int(0, size - 1) for size in kernel * 2]
-        if mode.startswith("SAME"):  # ONNX Runtime pools otherwise when padding would be negative.
+        if mode.startswith("SAME"):  # ONNX Runtime leaves the specification if padding is negative.
             settings["strides"] = list(map(min, settings["strides"], kernel))
         elif dilate:
             settings["dilations"] = self.ints(1, 2, rank)
@@ -122,6 +122,13 @@ def batch_normalization(draw):
     net = draw.net(opset=draw.one(7, 9, 15))
     scale, shift, mean, spread = net.weights(4, net.shape[1])
     net.BatchNormalization("x", scale, shift, mean, spread**2, **draw.one({}, {"epsilon": 0.1}))
+    return net
+
+
+@case
+def image_scaler(draw):
+    net = draw.net(draw.ints(1, 3, 3), opset=7)
+    net.ImageScaler("x", scale=0.3, bias=net.weights(net.shape[1]).tolist())
     return net
 
 

@@ -74,6 +74,13 @@ def batch_normalization(node: Node) -> Tensor:
     return algebra.add(draft, scaled, shift)
 
 
+@reads("ImageScaler")
+def image_scaler(node: Node) -> Tensor:
+    """An experimental operator of opsets 7 to 9, which CNTK writes."""
+    bias = Constant(np.array(node.get("bias", [0.0]), np.float32).reshape(-1, 1, 1))
+    return node.draft.scale_and_shift(node.variable(0), number(node.get("scale", 1.0)), bias)
+
+
 @reads("ai.onnx.ml.Scaler")
 def scaler(node: Node) -> Tensor:
     offset = Constant(np.array(node.get("offset", [0.0]), np.float32))
