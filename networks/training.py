@@ -36,8 +36,8 @@ class Recipe(Settings):
     hidden: Widths = (24, 24)
     epochs: Count = 20
     batch_size: Count = 128
-    learning_rate: Positive = 0.003
-    weight_decay: Annotated[float, Field(strict=True, ge=0)] = 0.0001
+    learning_rate: Positive = 0.01
+    weight_decay: Annotated[float, Field(strict=True, ge=0)] = 0.001
 
 
 def train_classifier(recipe: Recipe, x: Float32, y: Ints, classes: int, seed: int) -> bytes:

@@ -69,9 +69,7 @@ def test_the_saved_networks_are_the_verified_ones_and_give_the_saved_scores(resu
 def test_marabou_alone_runs_the_same_study_to_the_same_verdicts(result, tmp_path):
     study = small.study(audit={"queries": 3, "seconds": 60})
     alone = run_study(study, out=tmp_path, engine="marabou", jobs=1)
-    assert all(
-        "marabou" in each.decided_by.lower() or each.seconds == 0 for each in alone.run.results
-    )
+    assert {each.decided_by for each in alone.run.results} == {"marabou"}
     assert verdicts(alone.run) == verdicts(result.run)
     assert alone.record.trials == result.record.trials
     assert len(alone.run.audit.confirmed) == 3

@@ -1,12 +1,17 @@
 """`veridet study` and `veridet init`."""
 
+import shutil
+import textwrap
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from verify.cli import options
-from verify.cli.console import note, print_audit, print_clean, print_table, progress_bar
+from verify.cli.console import note, print_clean, print_table, progress_bar
+
+WIDEST_TEXT = 100
 
 
 def study(
@@ -50,10 +55,12 @@ def study(
     summary = summarise(result.run)
     for table in summary.tables:
         print_table(table.title, table.header, table.rows)
-    for finding in summary.findings:
-        print(finding)
-    if result.run.audit:
-        print_audit(result.run.audit)
+    width = min(shutil.get_terminal_size().columns, WIDEST_TEXT)
+    for topic, findings in groupby(summary.findings, key=lambda finding: finding.topic):
+        print(topic)
+        for finding in findings:
+            print(textwrap.fill(str(finding), width, initial_indent="- ", subsequent_indent="  "))
+        print(flush=True)
     note(f"The report is {result.report}")
     result.run.raise_errors()
 

@@ -41,7 +41,9 @@ def describe_detectors(
             family, group = "file", spec.name
             recipe = spec.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
         fixed = _fixed_set(own_attacks(study, spec), trials, ladders.get(Metric.FN))
-        records.append(DetectorRecord(spec.name, family, group, recipe, detector.threshold, fixed))
+        records.append(
+            DetectorRecord(spec.name, family, group, recipe, detector.file_threshold, fixed)
+        )
     return tuple(records)
 
 

@@ -54,6 +54,7 @@ class Trial:
 class DetectorRecord:
     """`family` is "file" for the user's own network. `recipe` holds its settings.
 
+    `threshold` is in the units of the detector's file.
     `fixed_set` indexes the record's trials: the attacks that the detector was built against, at
     their own radii. Detectors of one `group` differ only by seed, and are one point in a plot.
     """

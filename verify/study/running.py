@@ -178,7 +178,9 @@ class _Steps:
         store, queries = self.store, []
         for metric, ladder in record.ladders.items():
             queries += grid([NO_DETECTOR, *self.names], self.splits.test, ladder.radii, [metric])
+        # If this run is stopped, nothing of an earlier form of the study may pass for its result.
         remove_exports(store.folder)
+        (store.folder / "report" / "index.html").unlink(missing_ok=True)
         write_models(store, self.system)
         Scores(record.trials).write_csv(store.folder / SCORES_FILE)
         store.put_record(RECORD, record.to_json())

@@ -190,7 +190,7 @@ class VerificationSpec(Settings):
 
     fn_radii: Radii | None = None
     fp_radii: Radii | None = None
-    headline_samples: Count = 40
+    headline_samples: Count = 100
     engine: str = DEFAULT_ENGINE
     timeout: Positive = DEFAULT_TIMEOUT
 
