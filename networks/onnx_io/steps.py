@@ -91,12 +91,12 @@ class Product(_Affine):
         inside = (self.slots >= start) & (self.slots < start + size)
         patches = np.where(inside, self.slots - start, ZERO)
         if self.is_matrix and np.array_equal(patches.ravel(), np.arange(size)):
-            return Dense(np.require(self.weights[0], requirements="CW"))
+            return Dense(np.require(self.weights[0], requirements=["C", "W"]))
         if self.is_matrix and size <= 8 * patches.size + 64:
             matrix = np.zeros((len(self.bias), size))
             matrix[:, patches[inside]] = self.weights[0][:, inside.ravel()]
             return Dense(matrix)
-        convolution = Convolution(np.require(self.weights, requirements="CW"), patches, size)
+        convolution = Convolution(np.require(self.weights, requirements=["C", "W"]), patches, size)
         filters = self.weights.shape[1]
         if filters < _MANY_FILTERS and filters * patches.size <= _LARGEST_UNROLLED:
             return Sparse(convolution.to_sparse())
