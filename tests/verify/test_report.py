@@ -9,7 +9,7 @@ from matplotlib.text import Text
 from queries.query import Verdict
 from tests.verify.invented_runs import counted_study, make_run
 from verify.comparison import compare
-from verify.report import summarise, write_report
+from verify.report import summarise, words, write_report
 from verify.report.scatter_plots import comparison_figure
 from verify.results import Audit, Check
 
@@ -27,7 +27,7 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += data.replace("\u00a0", " ")
 
 
 def figures(folder):
@@ -79,6 +79,11 @@ def test_empty_denominators_are_undefined(tmp_path):
         text = Page(write_report(run)).text
         assert "undefined (0/0)" in text
         assert "nan%" not in text
+
+
+def test_a_rate_is_never_rounded_to_none_or_all():
+    rates = (0, 0.0002, 0.484, 0.99986, 1)
+    assert [words.percent(rate) for rate in rates] == ["0.0%", "0.02%", "48.4%", "99.99%", "100.0%"]
 
 
 def test_a_contradiction_in_the_audit_comes_first(tmp_path):

@@ -38,8 +38,8 @@ STYLE = {
 }
 
 Mark = dict[str, Any]
-NEVER_FLAG: Mark = {"marker": "s", "ms": 7, "mfc": "white", "mec": INK, "mew": 1.1, "color": INK}
-ALWAYS_FLAG: Mark = {**NEVER_FLAG, "marker": "x", "ms": 6, "mew": 1.3}
+NEVER_FLAG: Mark = {"marker": "s", "ms": 8.5, "mfc": "white", "mec": INK, "mew": 1, "color": INK}
+ALWAYS_FLAG: Mark = {**NEVER_FLAG, "marker": "x", "ms": 8, "mew": 1.2}
 
 # Okabe and Ito's colours, with a darker yellow. The two cycles' lengths are coprime, so 63 marks
 # differ; in grey, shape and number tell them apart.

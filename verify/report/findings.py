@@ -93,10 +93,11 @@ def _no_difference(results: MetricComparison) -> tuple[str, str]:
         f"{words.p_statement(min(test.p for test in results.between_detectors))}), "
         "so these samples do not support a ranking"
     )
-    if rung.views:
+    if rung.views and len(rung.detectors) >= MIN_POINTS:
         detail += ", and any coefficient below rests on differences that chance could explain"
-    lead = f"No two of the {len(rung.detectors)} detectors differ significantly in the worst case."
-    return lead, f"{detail}."
+    count = len(rung.detectors)
+    who = "The two detectors do not" if count == 2 else f"No two of the {count} detectors"
+    return f"{who} differ significantly in the worst case.", f"{detail}."
 
 
 def _extremes(results: MetricComparison) -> str:
@@ -134,11 +135,14 @@ def _worst_case(results: MetricComparison) -> tuple[str, str]:
         )
     if scatter := rung.views.get(View.SAME_RADIUS):
         by = "The test set's attacks find" if results.metric is Metric.FN else "Random noise finds"
-        gaps = [100 * (point.worst.lower - point.score.lower) for point in scatter.points]
-        details.append(
-            f"{by} one for {words.span(point.score.lower for point in scatter.points)} at the same "
-            f"radius: {sum(gaps) / len(gaps):.1f} percentage points less, on average."
-        )
+        scores = words.span(point.score.lower for point in scatter.points)
+        details.append(f"{by} one for {scores} at the same radius.")
+        name, score, worst = max(scatter.points, key=lambda p: p.worst.lower - p.score.lower)
+        if len(scatter.points) > 1 and worst.lower > score.lower:
+            details.append(
+                f"The test set overlooks most for {name}: "
+                f"{words.rate(score)} against {words.rate(worst)}."
+            )
     return lead, " ".join(details)
 
 
@@ -150,7 +154,8 @@ def _against_undefended(results: MetricComparison) -> tuple[str, str]:
         "of the samples can be attacked."
     )
     if not better:
-        return "None of the detectors is shown to improve on the undefended classifier.", detail
+        who = "The detector is not" if len(rung.detectors) == 1 else "None of the detectors is"
+        return f"{who} shown to improve on the undefended classifier.", detail
     return (
         f"{len(better)} of {words.counted(len(rung.detectors), 'detector')} "
         f"{'does' if len(better) == 1 else 'do'} better than the undefended classifier.",
@@ -213,7 +218,7 @@ def _relation(scores: str, scatter: Scatter) -> tuple[str, str]:
 
 def _trend(correlation: Correlation | Undefined) -> str:
     if isinstance(correlation, Undefined) or correlation.p >= LEVEL:
-        return "show no significant correlation with"
+        return "show no significant linear correlation with"
     return f"correlate {'positively' if correlation.pearson > 0 else 'negatively'} with"
 
 

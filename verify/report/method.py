@@ -106,17 +106,20 @@ def method_tables(comparison: Comparison) -> list[Table]:
     run, record = comparison.run, comparison.record
     tables = [_detectors(comparison)] if run.detector_names else []
     if record:
-        attacks = [
+        trials = [
             (
                 trial.name,
                 words.radius(trial.eps or 0),
-                f"{len(trial.counted)}/{trial.tried}",
+                words.fraction(Share(len(trial.counted), len(record.correct))),
                 _inline(trial.parameters),
             )
             for trial in record.trials
-            if trial.kind == "attack"
+            if trial.kind in ("attack", "noise")
         ]
-        tables.append(Table("Attacks", ("Attack", "ε", "Successful", "Parameters"), attacks))
+        note = "An attack counts if it is misclassified, and a noisy copy if it is not."
+        tables.append(
+            Table("Attacks and noise", ("Name", "ε", "Count", "Parameters"), trials, note)
+        )
     steps = Counter((result.decided_by, result.verdict) for result in run.results)
     rows = [(step, verdict, f"{count:,}") for (step, verdict), count in steps.most_common()]
     tables.append(Table("How queries were answered", ("Step", "Verdict", "Queries"), rows))
@@ -132,8 +135,20 @@ def method_tables(comparison: Comparison) -> list[Table]:
 
 def _detectors(comparison: Comparison) -> Table:
     run, record = comparison.run, comparison.record
+    note = "A threshold is in the units of the detector's own output."
     if record:
-        about = {detector.name: _inline(detector.recipe) for detector in record.detectors}
+        recipes = {detector.name: detector.recipe.items() for detector in record.detectors}
+        shared = [
+            setting
+            for setting in record.detectors[0].recipe.items()
+            if len(recipes) > 1 and all(setting in recipe for recipe in recipes.values())
+        ]
+        about = {
+            name: _inline(dict(setting for setting in recipe if setting not in shared))
+            for name, recipe in recipes.items()
+        }
+        if common := _inline(dict(shared)):
+            note += f" In every recipe: {common}."
     else:
         about = {
             name: words.rate_and_fraction(Share(int(flags.sum()), len(flags)))
@@ -144,9 +159,7 @@ def _detectors(comparison: Comparison) -> Table:
         for name, digest in run.digests["detectors"].items()
     ]
     header = ("Detector", "Digest", "Threshold", "Recipe" if record else "Clean samples flagged")
-    return Table(
-        "Detectors", header, rows, "A threshold is in the units of the detector's own output."
-    )
+    return Table("Detectors", header, rows, note)
 
 
 def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
@@ -163,4 +176,4 @@ def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _inline(document: Any) -> str:
-    return "; ".join(f"{name} = {value}" for name, value in _flat(document))
+    return "; ".join(f"{name}={value}" for name, value in _flat(document))

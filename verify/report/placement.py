@@ -43,16 +43,18 @@ def label_points(
         rivals = np.delete(spots, index, axis=0)
         nearest = np.linalg.norm(places[:, None] - rivals, axis=2).min(axis=1, initial=np.inf)
         clear = (reach < _RINGS[0] + 1) & (nearest > reach + 3)
-        paths = spots[index] + _OFFSETS[:, None] * np.linspace(0.3, 0.8, 6)[:, None]
+        paths = spots[index] + _OFFSETS[:, None] * np.linspace(0.1, 0.85, 12)[:, None]
         far = np.linalg.norm(centres - spots[index], axis=1) > _MARKER_RADIUS
         crossings = _overlaps(paths.reshape(-1, 2), 0, centres[far], halves[far])
+        placed = slice(len(spots), None)
+        struck = _overlaps(paths.reshape(-1, 2), 0.5, centres[placed], halves[placed])
         cost = (
             reach
             + 1000 * _overlaps(places, half, centres, halves)
             + 1000 * ((places - half < frame[0]) | (places + half > frame[1] + 4)).any(axis=1)
             + 40 * ((reach < _RINGS[0] + 1) & ~clear)
-            + 20 * _overlaps(places, half, leaders, np.zeros_like(leaders))
-            + 5 * crossings.reshape(len(places), -1).sum(axis=1)
+            + 30 * _overlaps(places, half + 0.5, leaders, np.zeros_like(leaders))
+            + (3 * crossings + 30 * struck).reshape(len(places), -1).sum(axis=1)
             + 4 * _overlaps(places, half, bar_centres, bar_halves)
         )
         best = int(np.argmin(cost.round(6)))

@@ -26,7 +26,7 @@ from verify.report.canvas import (
 from verify.report.findings import metric_topic
 from verify.statistics import MIN_POINTS, Correlation, Undefined, least_significant_r
 
-_UNDEFENDED: Mark = {**NEVER_FLAG, "ls": (0, (5, 3)), "lw": 1.1}
+_UNDEFENDED: Mark = {**NEVER_FLAG, "ms": 7.5, "ls": (0, (5, 3)), "lw": 1.1}
 _HEADLINE: Mark = {"ls": ":", "lw": 1, "color": MUTED}
 _CHANCE = "#e9e9e9"
 _SERIES: dict[str, tuple[View, str, Mark]] = {

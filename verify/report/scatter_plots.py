@@ -62,7 +62,7 @@ def other_scores_figure(comparison: Comparison, footnote: str) -> Figure:
     figure, panels = canvas(len(shown), 1.95, _key(styles), footnote, top=0.56, bottom=0.6)
     for axes, (results, view, title) in zip(panels, shown, strict=True):
         _draw(axes, results, view, styles, title, ticks=3)
-        axes.set_xlabel(textwrap.fill(words.SCORE_NAMES[results.metric, view].capitalize(), 24))
+        axes.set_xlabel(textwrap.fill(words.SCORE_NAMES[results.metric, view].capitalize(), 20))
         what = "Sat per attackable" if view is View.PER_ATTACK else f"Worst-case {results.metric}"
         eps = words.radius(results.headline.eps)
         axes.set_ylabel(f"{what} at ε = {eps}", size=7.5, labelpad=1)
@@ -102,10 +102,11 @@ def _draw(
     if view is View.SAME_RADIUS:
         axes.plot([0, whole], [0, whole], **_EQUAL)
     spots = np.array([(point.score.lower, point.worst.lower) for point in points]).reshape(-1, 2)
-    axes.vlines(spots[:, 0], bars[:, 0], bars[:, 1], color="#a8a8a8", lw=0.7)
+    colours = [styles[point.name]["color"] for point in points]
+    axes.vlines(spots[:, 0], bars[:, 0], bars[:, 1], color=colours, lw=0.9, alpha=0.55)
     for point in points:
         _dot(axes, point.score.lower, point, styles[point.name])
-    axes.set_ylim(-0.045 * top, 1.05 * top)
+    axes.set_ylim(-0.045 * top, 1.07 * top)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PERCENT)
 
@@ -131,7 +132,9 @@ def _draw(
 def _dot(axes: Axes, x: float, point: Point, mark: Mark) -> None:
     if point.worst.undecided:
         axes.vlines(x, point.worst.lower, point.worst.upper, color=INK, lw=2.2, zorder=2.5)
-    axes.plot(x, point.worst.lower, ls="", zorder=2.8 if mark is NEVER_FLAG else 3, **mark)
+    axes.plot(
+        x, point.worst.lower, ls="", zorder=2.8 if mark in (NEVER_FLAG, ALWAYS_FLAG) else 3, **mark
+    )
 
 
 def _score_axis(

@@ -1,5 +1,6 @@
 """How numbers and terms are written throughout a report."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from queries.grid import NO_DETECTOR, Metric
@@ -30,9 +31,9 @@ def radius(eps: float) -> str:
 
 def percent(rate: float) -> str:
     """Only none is 0.0%, and only all is 100.0%."""
-    if 0 < rate < 0.0005:
-        return "<0.1%"
-    return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
+    margin = min(rate, 1 - rate)
+    decimals = math.ceil(-math.log10(100 * margin)) if 1e-9 < margin <= 0.0005 else 1
+    return f"{rate:.{decimals}%}"
 
 
 def span(rates: Iterable[float], link: str = " to ") -> str:
