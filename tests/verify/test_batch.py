@@ -225,7 +225,9 @@ def test_a_crash_is_an_error_of_its_sample_alone_and_is_retried(tmp_path, script
     script(crash)
     run = verify(tmp_path)
     assert [r.sample for r in run.results if not r.verdict.decided] == [3] * 6
-    with pytest.raises(VeridetError, match=r"6 of 72 queries failed.*ZeroDivisionError"):
+    with pytest.raises(
+        VeridetError, match=r"6 of 72 queries failed.*ZeroDivisionError in test_batch"
+    ):
         run.raise_errors()
     asked = script()
     toy.assert_right(verify(tmp_path), DATA)

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any
 
 from networks.errors import VeridetError
@@ -47,7 +48,9 @@ def answer_here(block: Block) -> Iterator[tuple[QueryId, Row]]:
     except Exception as error:
         if isinstance(error.__cause__, KeyboardInterrupt):  # Compiled code wraps it.
             raise error.__cause__ from None
-        raise EngineFailure(f"{type(error).__name__}: {error}") from error
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(frame.filename).name}, line {frame.lineno}"
+        raise EngineFailure(f"{type(error).__name__} in {place}: {error}") from error
 
 
 class Worker:
