@@ -230,7 +230,7 @@ def test_a_dead_child_is_replaced():
     from queries.engines.marabou import MarabouProcess
 
     problem = {"lower": [0, 2], "upper": [1, 3], "sums": [(1, [0], [1], 0)], "relus": []}
-    problem |= {"inputs": [0], "outputs": [1]}
+    problem |= {"inputs": [0], "outputs": [1], "splitting": "auto"}
     process = MarabouProcess()
     ask = partial(process.ask, problem, time.monotonic() + 60)
     assert ask()[0] == "unsat"

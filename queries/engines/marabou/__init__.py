@@ -31,8 +31,11 @@ if find_spec("maraboupy") is None:
         "Linux and macOS."
     )
 
-# Multiples of the slack to demand of a witness, until one survives rounding to float32.
-WITNESS_MARGINS = (1, 32, 1024)
+# The margin to demand of a witness, in multiples of the slack: first the usual one, then more if
+# rounding to float32 spoils the point, or less if there is no such room.
+USUAL_MARGIN = 16
+WIDER_MARGINS = (512, 16384)
+NARROWER_MARGINS = (1, 0)
 
 
 def solve(graph: Graph, ladders: Sequence[Ladder], timeout: float) -> Iterator[Outcome]:
@@ -89,24 +92,22 @@ class _Query:
         slack = problem.slack
         if not np.isfinite([*slack, *margins.offset, *encoding.upper, *encoding.lower]).all():
             return Answer(Verdict.UNKNOWN)
-        answer = self._ask(problem, -slack)
+        answer = self._ask(problem, -slack, with_play=True)
         if answer.verdict is Verdict.ERROR:
             # Marabou's simplex sometimes loses its basis. Other numbers take it another way.
-            answer = self._ask(problem, -3 * slack)
+            answer = self._ask(problem, -3 * slack, with_play=True)
         if answer.verdict is not Verdict.UNKNOWN:
             return answer
         # A simplex stops on the boundary, where the loosened conditions hold and ours do not.
-        for factor in WITNESS_MARGINS:
+        answer = self._ask(problem, USUAL_MARGIN * slack)
+        setback = answer.verdict
+        for factor in NARROWER_MARGINS if setback is Verdict.UNSAT else WIDER_MARGINS:
+            if answer.verdict is not setback or setback in (Verdict.SAT, Verdict.TIMEOUT):
+                break
             answer = self._ask(problem, factor * slack)
-            if answer.verdict is Verdict.UNSAT and factor == WITNESS_MARGINS[0]:
-                # There is no room to spare, but a tie may still be a witness.
-                answer = self._ask(problem, 0 * slack, with_play=False)
-                break
-            if answer.verdict not in (Verdict.UNKNOWN, Verdict.ERROR):
-                break
         return Answer(Verdict.UNKNOWN) if answer.verdict is Verdict.UNSAT else answer
 
-    def _ask(self, problem: Problem, floors: Float64, with_play: bool = True) -> Answer:
+    def _ask(self, problem: Problem, floors: Float64, with_play: bool = False) -> Answer:
         """Marabou's answer to `margins ≥ floors`; `unknown` if its point is no witness."""
         code, values = self.process.ask(problem.request(floors, with_play), self.deadline)
         if code == "sat":

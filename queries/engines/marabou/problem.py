@@ -2,9 +2,9 @@
 
 Marabou narrows each variable's range by the conditions, and pins any that falls under 1e-5 to its
 lower end, which can cut every solution off. Scaling cannot prevent that. So each equation gets an
-extra input that may move it by ±PLAY, and the conditions are loosened by the most that moving one
-variable so far can cost. Around a true solution every variable then has room to move, and no range
-gets that narrow, except that of a ReLU which is off, and is rightly pinned to 0.
+extra input, its play. From a true solution any one variable can then move by PLAY, while the play
+of the equations that read it holds all else still. So no range gets that narrow, except that of a
+ReLU which is off, and is rightly pinned to 0.
 
 Tiny coefficients mislead its simplex. Such terms are left out, and their range joins the play.
 """
@@ -17,14 +17,14 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
 
 from networks.arrays import Float64
-from queries.engines.marabou.encoding import Affine, Encoding, Sums
+from queries.engines.marabou.encoding import Affine, Encoding
 
 # Marabou's units to one of ours. Its tolerances shrink by this factor, and its rounding grows.
-MAGNIFICATION = 16.0
+MAGNIFICATION = 256.0
 PLAY = 1e-4 / MAGNIFICATION
 NEGLIGIBLE = 2.0**-14
 # Slack for the simplex, as a share of the sum of a condition's coefficients.
-TOLERANCE = 2e-5
+TOLERANCE = 1e-6
 
 
 class Problem:
@@ -37,12 +37,12 @@ class Problem:
         self._encoding, self._margins = encoding, margins
         hidden, live = encoding.needed_by(margins.matrix)
         self.slack = margins.error + TOLERANCE * abs(margins.matrix).sum(axis=1)
-        self.slack += PLAY * _sensitivity(margins, hidden)
         self._inputs = np.flatnonzero(live[: len(encoding.centre)])
         self._live = np.flatnonzero(live)
         goal = diags_array(1 / margins.norms) @ margins.matrix
         matrix = vstack([*(sums.matrix for sums in hidden), goal], format="csr")[:, self._live]
-        self._play = PLAY + _drop_negligible(matrix, encoding.reach[self._live])
+        self._play = PLAY * np.maximum(abs(matrix).max(axis=1).toarray().ravel(), 1)
+        self._play += _drop_negligible(matrix, encoding.reach[self._live])
         number = np.cumsum(live) - 1
         self._relus = [int(number[target]) for sums in hidden for target in sums.targets]
         self._outputs = list(range(len(self._live), len(self._live) + len(self.slack)))
@@ -68,6 +68,8 @@ class Problem:
             "outputs": self._outputs,
             "sums": self._sums,
             "relus": [(variable, variable + 1) for variable in self._relus],
+            # Marabou's own rule, which would otherwise count the play among the inputs.
+            "splitting": "largest-interval" if len(self._inputs) < 10 else "pseudo-impact",
         }
 
     def point(self, values: list[float]) -> Float64:
@@ -75,14 +77,6 @@ class Problem:
         point, used = self._encoding.centre.copy(), self._inputs
         point[used] += self._encoding.radius[used] * values[: len(used)] / MAGNIFICATION
         return point
-
-
-def _sensitivity(margins: Affine, hidden: list[Sums]) -> Float64:
-    """For each margin, a bound on its slope in any one variable, itself included."""
-    slopes = abs(margins.matrix).toarray()
-    for targets, matrix, _ in reversed(hidden):
-        slopes += slopes[:, targets + 1] @ abs(matrix)
-    return np.maximum(slopes.max(axis=1), margins.norms)
 
 
 def _drop_negligible(matrix: csr_array, reach: Float64) -> Float64:

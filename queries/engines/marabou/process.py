@@ -26,7 +26,7 @@ class MarabouProcess:
         child = self._child = self._child or _start()
         assert child.stdin and child.stdout
         try:
-            pickle.dump((problem, deadline - time.monotonic()), child.stdin)
+            pickle.dump((problem, deadline), child.stdin)
             child.stdin.flush()
             reply: worker.Reply = pickle.load(child.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):

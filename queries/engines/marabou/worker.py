@@ -12,6 +12,7 @@ import select
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -96,20 +97,22 @@ def _solve(core: Any, problem: dict[str, Any]) -> Reply:
     options = core.Options()
     options._verbosity = 0
     options._numBlasThreads = 1
+    options._splittingStrategy = problem["splitting"]
     options._milpTightening = "none"
     code, values, _ = core.solve(query, options)
     return code, [values[variable] for variable in problem["inputs"]] if code == "sat" else []
 
 
 def serve() -> None:
-    """Answers pickled (problem, seconds) requests until standard input closes."""
+    """Answers pickled (problem, deadline) requests until standard input closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     from maraboupy import MarabouCore
 
     leave_working_directory()
     with suppress(EOFError):
         while True:
-            problem, seconds = pickle.load(sys.stdin.buffer)
+            problem, deadline = pickle.load(sys.stdin.buffer)
+            seconds = deadline - time.monotonic()  # One clock serves all processes.
             reply = run_forked(partial(_solve, MarabouCore, problem), seconds, sys.stdin.fileno())
             pickle.dump(reply, sys.stdout.buffer)
             sys.stdout.buffer.flush()
