@@ -64,10 +64,15 @@ class System:
             clauses = [_clause(leads, score, -threshold, strict=True)] if guard else []
         return Goal(tuple(clauses), partial(self._replay, guard, metric, label))
 
-    def _replay(self, guard: Detector | None, metric: Metric, label: int, point: Float32) -> bool:
+    def _replay(
+        self, guard: Detector | None, metric: Metric, label: int, point: Float32
+    ) -> bool | None:
         correct = self.classifier.predict(point[None])[0] == label
         flagged = guard is not None and guard.flags(point[None])[0]
-        return bool(correct == flagged == (metric is Metric.FP))
+        if correct == flagged == (metric is Metric.FP):
+            return True
+        models = [self.classifier] if guard is None else [self.classifier, guard]
+        return None if any(model.saturated(point[None])[0] for model in models) else False
 
 
 def _clause(on_logits: Float64, on_score: Float64, offset: Float64, strict: bool) -> Clause:

@@ -56,11 +56,12 @@ class Clause:
 class Goal:
     """A violation: any one of the clauses.
 
-    `replay` says whether a flat float32 point is a violation on the user's own files.
+    `replay` says whether a flat float32 point is a violation on the user's own files, or None
+    where their final Softmax or Sigmoid is too saturated to tell.
     """
 
     clauses: tuple[Clause, ...]
-    replay: Callable[[Float32], bool]
+    replay: Callable[[Float32], bool | None]
 
 
 @dataclass(frozen=True, eq=False)

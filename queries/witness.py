@@ -18,8 +18,9 @@ def is_witness(graph: Graph, box: Box, goal: Goal, point: Float32) -> bool:
     outputs = graph.evaluate(point[None].astype(np.float64))[0].astype(np.float64)
     if not any(clause.holds(outputs) for clause in goal.clauses):
         return False
-    if goal.replay(point):
-        return True
+    replayed = goal.replay(point)
+    if replayed is None or replayed:
+        return bool(replayed)
     error = float32_error(graph, point)
     for clause in goal.clauses:
         if (clause.margins(outputs) > np.abs(clause.weights) @ error + 1e-3).all():

@@ -11,7 +11,7 @@ from networks.arrays import Float32, Floats
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.system import Domains, Rows, System
 
-TUNE = np.array([0.3, 0.05, 0.3, 0.7, 0.9, 0.1], np.float32)
+TUNE = np.array([0.3, 0.2, 0.3, 0.7, 0.9, 0.04], np.float32)
 _NO_SEED = np.empty((0, 0), np.float32)
 
 
@@ -37,11 +37,16 @@ class Optimiser:
         with clock.paused():
             from queries.engines.fast import kernels
         self.kernels, self.system = kernels, system
-        self.inputs = system.rows.inputs.astype(np.float32)
+        self.inputs = system.rows.inputs.astype(np.float32, order="C")
         self.hidden = system.rows.hidden.astype(np.float32)
         self.bias = system.rows.bias.astype(np.float32)
         blocks = [self.hidden[start:end, :start].ravel() for start, end in pairwise(system.levels)]
-        self.arrays = self.inputs, np.concatenate(blocks), np.array(system.levels), self.bias
+        self.arrays = (
+            self.inputs,
+            np.concatenate([self.bias[:0], *blocks]),
+            np.array(system.levels, np.int64),
+            self.bias,
+        )
 
     @property
     def step_cost(self) -> int:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from networks.arrays import Float32, Floats
 from queries.engines.fast import tightening
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.plans import Case, Group, Part, Plan
+from queries.engines.fast.problem import Problem
 from queries.engines.fast.reduction import Block, Reduction, Wiring
 from queries.engines.fast.search import ascend
 from queries.engines.fast.semidefinite import Semidefinite
@@ -20,8 +22,8 @@ from queries.query import Answer, Verdict
 from queries.region import Box
 from queries.witness import is_witness
 
-P = {"brief": 100, "solo": 30, "sdp": 12}
-CASES_IN_A_TREE = 32
+P = {"rounds": 2, "sdp": 12, "s1": 10, "s2": 40, "sn": 6, "share": 0.15, "ln": 128, "first": 0.25}
+CASES_IN_A_PROBLEM = 32
 LONG_SEARCH_STARTS, LONG_SEARCH_STEPS = 32, 40
 
 
@@ -54,23 +56,15 @@ class Prover:
             return found.answer
 
     def _decide(self, plan: Plan, clock: Clock) -> Answer:
-        if not self._bound_alone(plan, clock):
-            return Answer(Verdict.UNSAT, self._method(plan))
-        alone = [(part,) for case in self._open(plan) for part in case if part in self._shared]
-        self._shared -= {part for (part,) in alone}
-        for tree, cases in self._trees(list(dict.fromkeys(alone)), lambda _: True, clock):
-            self._attempt(tree, cases, P["solo"], clock)
-
-        offer = partial(self._offer, plan, "branching")
-        starts = []
-        for tree, cases in self._trees(self._open(plan), offer, clock):
-            starts += self._attempt(tree, cases, P["brief"], clock)
-        if self._open(plan):
-            self._search(plan, starts, clock)
-            self._refine()
         if self._bound_alone(plan, clock):
-            for tree, cases in self._trees(self._open(plan), offer, clock):
-                self._attempt(tree, cases, np.inf, clock)
+            self._try_shared_parts(plan, clock)
+            for problem in self._problems(self._open(plan), partial(self._accept, plan), clock):
+                self._attempt(problem, plan, P["rounds"])
+        if self._open(plan):
+            self._refine()
+            self._bound_alone(plan, clock)
+            for problem in self._problems(self._open(plan), partial(self._accept, plan), clock):
+                self._attempt(problem, plan, None)
         if self._open(plan):
             return Answer(Verdict.UNKNOWN, "branching")
         return Answer(Verdict.UNSAT, self._method(plan))
@@ -115,88 +109,82 @@ class Prover:
             old, self._refined, self._blocks = self.reduction, True, {}
             self.reduction = Reduction(old.wiring, self.box, old, tightening.refine)
 
-    def _trees(self, cases: Sequence[Case], offer: Callable[[Floats], bool], clock: Clock):  # type: ignore
-        for first in range(0, len(cases), CASES_IN_A_TREE):
-            some = cases[first : first + CASES_IN_A_TREE]
-            yield self._tree(some, offer, clock), some
+    def _problems(
+        self, cases: Sequence[Case], offer: Callable[[Floats], bool], clock: Clock
+    ) -> Iterator[Problem]:
+        for first in range(0, len(cases), CASES_IN_A_PROBLEM):
+            some = cases[first : first + CASES_IN_A_PROBLEM]
+            yield Problem(self.reduction, self._blocks, some, offer, clock)
 
-    def _tree(self, cases: Sequence[Case], offer: Callable[[Floats], bool], clock: Clock) -> Tree:
-        wanted = [{(group, row) for group, rows in case for row in rows} for case in cases]
-        groups = list(dict.fromkeys(group for case in cases for group, _ in case))
-        rows = {
-            g: sorted({row for each in wanted for group, row in each if group is g}) for g in groups
-        }
-        conditions = [(group, row) for group in groups for row in rows[group]]
-        blocks = [self._blocks[group].take(np.array(rows[group])) for group in groups]
-        system = self.reduction.system(blocks)
-        lower, upper = system.lower[system.levels[-2] :], system.upper[system.levels[-2] :]
-        hair = np.concatenate([block.hair for block in blocks])
-        strict = np.array([group.strict[row] for group, row in conditions])
-        # A condition that always holds is left out. One that at best sits on 0 can never give a
-        # margin, so it constrains the others without a share of its own.
-        always = np.where(strict, lower > 0, lower >= -hair)
-        asked = np.array([[each in case for each in conditions] for case in wanted]) & ~always
-        shares = (upper > hair).astype(np.float32)
+    def _try_shared_parts(self, plan: Plan, clock: Clock) -> None:
+        """Such as a target class alone: if it is impossible, it is so for every detector."""
+        parts = dict.fromkeys(part for case in self._open(plan) for part in case)
+        alone = [(part,) for part in parts if part in self._shared]
+        self._shared -= parts.keys()
+        for problem in self._problems(alone, lambda _: True, clock):
+            self._attempt(problem, None, 0)
 
-        def is_tie(case: int, low: Floats, high: Floats) -> bool:
-            splits = self.reduction.narrowed(blocks, low, high)
-            chosen = (conditions[index] for index in np.flatnonzero(asked[case] & strict))
-            return any(
-                never_positive(
-                    self.reduction, splits, group.weights[row], group.offsets[row], clock
-                )
-                for group, row in chosen
-            )
-
-        return Tree(system, asked, shares, lambda _, position: offer(position), is_tie, clock)
-
-    def _attempt(
-        self, tree: Tree, cases: Sequence[Case], nodes: float, clock: Clock
-    ) -> list[Floats]:
-        """Records the cases that the tree refutes. Returns starts for a search on the others."""
-        starts = []
+    def _attempt(self, problem: Problem, plan: Plan | None, rounds: int | None) -> None:
+        """Bounds each case at its root, then branches for some rounds, or to the end."""
+        tree = Tree(problem)
 
         def record(method: str) -> None:
-            for index in set(range(len(cases))) - tree.growing - tree.abandoned:
-                self.refuted.setdefault(cases[index], method)
+            for case in tree.proved:
+                self.refuted.setdefault(problem.cases[case], method)
 
-        tree.grow(len(cases))
+        tree.grow(len(problem.cases))
         record("joint")
-        if not tree.splits_inputs and len(tree.system) > P["sdp"]:
-            for index in sorted(tree.growing):
-                relaxation = Semidefinite(tree.optimiser, tree.asked[index])
-                if relaxation.refute(clock):
-                    tree.drop(index)
-                else:
-                    starts.append(relaxation.roundings(8))
+        relaxations = {}
+        if not tree.splits_inputs and problem.neurons > P["sdp"]:
+            for case in tree.growing:
+                relaxation = Semidefinite(problem, case)
+                relaxation.grow(1)
+                if relaxation.proved:
+                    tree.drop(case)
+                elif plan:
+                    relaxations[case] = relaxation
+                    self._search(plan, problem, case, relaxation.roundings(8), P["s1"])
             record("quadratic")
-        tree.grow(nodes)
-        record("branching")
-        return starts
+        for number in range(rounds) if rounds is not None else count():
+            if not tree.growing or plan is None:
+                break
+            started = problem.clock.elapsed
+            relaxations = {k: relaxations[k] for k in tree.growing if k in relaxations}
+            relaxations = {k: each for k, each in relaxations.items() if not each.failed}
+            for case, relaxation in relaxations.items():
+                relaxation.grow(P["sn"])
+                if relaxation.proved:
+                    tree.drop(case)
+            # The quadratic bound is the stronger, so the linear tree gets a small share beside it.
+            until = problem.clock.elapsed + P["share"] * (problem.clock.elapsed - started)
+            if not relaxations:
+                tree.grow(P["ln"])
+            while number and tree.growing and problem.clock.elapsed < until:
+                tree.grow(1)
+            record("branching")
+            if rounds is None and number & (number + 1) == 0:
+                for case in tree.growing:
+                    size = 32, len(self.box.lower)
+                    starts = np.random.default_rng(number).uniform(-1, 1, size)
+                    if case in relaxations:
+                        starts[:16] = relaxations[case].roundings(16)
+                    self._search(plan, problem, case, starts, P["s2"])
 
-    def _offer(self, plan: Plan, method: str, position: Floats) -> bool:
-        self._accept(plan, method, self.box.project(self.reduction.point(position)))
+    def _accept(self, plan: Plan, point: Floats, method: str = "branching") -> bool:
+        candidate = self.box.project(point)
+        if is_witness(self.reduction.graph, self.box, plan.goal, candidate):
+            raise Found(candidate, method)
         return False
 
-    def _accept(self, plan: Plan, method: str, point: Float32) -> None:
-        if is_witness(self.reduction.graph, self.box, plan.goal, point):
-            raise Found(point, method)
-
-    def _search(self, plan: Plan, starts: list[Floats], clock: Clock) -> None:
-        """A longer search on the open clauses, each from its own starts."""
-        size = len(self.box.lower)
-        noise = np.random.default_rng(0).uniform(-1, 1, (LONG_SEARCH_STARTS, size))
-        positions = np.concatenate([*starts, noise])[:LONG_SEARCH_STARTS]
-        points = self.box.project(self.reduction.point(positions))
-        limits = (
-            np.tile(limit, (len(points), 1))
+    def _search(self, plan: Plan, problem: Problem, case: int, starts: Floats, steps: int) -> None:
+        """Gradient ascent towards one case, from positions d."""
+        points = self.box.project(self.reduction.point(starts))
+        lower, upper = (
+            np.broadcast_to(limit, points.shape)
             for limit in (self.box.inner_lower, self.box.inner_upper)
         )
-        clauses = [index for index, case in enumerate(plan.cases) if not self._reason(case)]
-        targets = plan.targets.single(
-            np.repeat(clauses, -(-len(points) // len(clauses)))[: len(points)]
-        )
+        targets = plan.targets.single(np.full(len(points), plan.cases.index(problem.cases[case])))
         for point in ascend(
-            plan.graph, targets, *limits, points, LONG_SEARCH_STEPS, clock
+            plan.graph, targets, lower, upper, points, steps, problem.clock, P["first"], True
         ).values():
-            self._accept(plan, "search", point)
+            self._accept(plan, point, "search")

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from networks.arrays import Float64
-from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, System
+from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Domains, System
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +25,14 @@ class Multipliers:
     conditions: Float64
 
 
-def refutes(system: System, multipliers: Multipliers) -> bool:
+def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
     """Whether the multipliers prove that the weighted conditions, the last level, cannot all hold."""
     rows, count = system.rows, system.levels[-2]
     tau, weights = multipliers.inputs, multipliers.conditions
     if not ((multipliers.neurons >= 0).all() and (weights >= 0).all() and (tau > 0).all()):
         return False
     gamma, rho, sigma, on_h, on_q = multipliers.neurons
-    high, low = np.maximum(system.upper[:count], 0), np.minimum(system.lower[:count], 0)
+    high, low = np.maximum(domain.upper[0, :count], 0), np.minimum(domain.lower[0, :count], 0)
     roundoff = 4 * ROUNDOFF * (rows.inputs.shape[1] + 2 * len(system) + 16)
     try:
         factor, budget = _ellipsoid(rows.inputs, tau, roundoff)

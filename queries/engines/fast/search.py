@@ -60,6 +60,8 @@ def ascend(
     points: Float32,
     steps: int,
     clock: Clock,
+    first_step: float = FIRST_STEP,
+    any_one: bool = False,
 ) -> dict[int, Float32]:
     """The searches that reached a point which seems to meet a clause, each with that point.
 
@@ -69,7 +71,9 @@ def ascend(
     found: dict[int, Float32] = {}
     searches, points, width = np.arange(len(points)), points.copy(), upper - lower
     balance = np.ones(targets.offsets.shape[::2], np.float32)
-    for step, stride in enumerate([*np.geomspace(FIRST_STEP, LAST_STEP, steps).tolist(), 0.0]):
+    for step, stride in enumerate(
+        [*np.geomspace(first_step, LAST_STEP * 8 / steps, steps).tolist(), 0.0]
+    ):
         values = graph.trace(points)
         outputs = np.concatenate([values[value] for value in graph.outputs], axis=1)
         margins = np.einsum("scko,so->sck", targets.weights, outputs) + targets.offsets
@@ -82,7 +86,7 @@ def ascend(
                 each[left] for each in (searches, lower, upper, width, balance, margins, failing)
             )
             targets, values, points = targets.take(left), [v[left] for v in values], points[left]
-        if step == steps or not len(searches) or clock.remaining <= 0:
+        if step == steps or not len(searches) or (found and any_one) or clock.remaining <= 0:
             break
         best = np.arange(len(searches)), np.einsum("sck,sk->sc", margins, balance).argmax(axis=1)
         push = np.float32(REWEIGHTING ** (2 * (1 - step / steps) + 0.2))

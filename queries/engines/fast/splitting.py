@@ -8,7 +8,7 @@ from networks.arrays import Float32, Floats, Ints
 from queries.engines.fast.optimiser import Descent, Optimiser
 from queries.engines.fast.system import Domains
 
-P = {"mix": 0.3, "in": 1.0}
+P = {"mix": 2, "neg": 0, "abs": 0, "first": 1, "in": 1.0}
 
 
 def neuron_scores(domains: Domains, descent: Descent) -> Floats:
@@ -17,7 +17,7 @@ def neuron_scores(domains: Domains, descent: Descent) -> Floats:
     z = np.clip(descent.z, lower, upper)
     chord = upper / (upper - lower + 1e-30)
     at_maximiser, at_kink = chord * (z - lower) - np.maximum(z, 0), -chord * lower
-    return np.maximum(descent.mu, 0) * (at_maximiser + P["mix"] * at_kink)
+    return np.maximum(descent.mu, 0) * (at_kink + 0.2 * at_maximiser)
 
 
 def split_neurons(domains: Domains, theta: Float32, chosen: Ints) -> tuple[Domains, Float32]:

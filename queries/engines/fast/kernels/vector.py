@@ -6,104 +6,126 @@ With q = h − z, a neuron's Lagrangian is
     μ·h − γ h·q + ρ (u h₀ − h·h) + σ (−l q₀ − q·q) + a h₀ + b q₀,
 
 and an input's is w·d + τ (1 − d·d). Each has a closed-form maximiser. Each quadratic constraint
-puts h in a ball, and its multiplier grows by the factor by which h overshoots that ball. Forward
-and backward sweeps then act as a power iteration, which settles in some tens of steps.
+puts h in a ball, and its multiplier grows with the factor by which h overshoots that ball. Forward
+and backward sweeps then act as a power iteration, which settles in about ten steps.
 """
 
 import numpy as np
 
 from networks.arrays import Float32, Ints
-from queries.engines.fast.kernels.shared import (
-    HALF,
-    ONE,
-    TINY,
-    TWO,
-    ZERO,
-    blend,
-    compiled,
-    pull,
-    push,
-)
+from queries.engines.fast.kernels.shared import HALF, ONE, TINY, ZERO, compiled, pull, push
 
-FOUR = np.float32(4)
+# The rows of `multipliers`. SHARE is b / (a + b).
+GAMMA, RHO, SIGMA, ON_H, ON_Q, SHARE = range(6)
+TWO, FOUR, EIGHT = np.float32(2), np.float32(4), np.float32(8)
+# Multipliers stay within these multiples of |μ|, so that none dies out or freezes its neuron.
+LEAST, MOST, RIGID = np.float32(5e-4), np.float32(100), np.float32(1e4)
+LEAST_GROWTH = np.float32(0.01)
+CONDITION_RATE, LEAST_WEIGHT = np.float32(4), np.float32(1e-4)
+FORWARD_UPDATES, BACKWARD_UPDATES = 1, 3
+
+
+@compiled()
+def _dot(left: Float32, right: Float32, i: int) -> np.float32:
+    total = ZERO
+    for k in range(left.shape[1]):
+        total += left[i, k] * right[i, k]
+    return total
 
 
 @compiled()
 def _respond(
-    vectors: Float32,
-    bounds: Float32,
-    multipliers: Float32,
-    start: int,
-    end: int,
-    updates: int,
-    tune,
+    vectors: Float32, bounds: Float32, multipliers: Float32, rows: Ints, updates: int, pace: float
 ) -> float:
-    """Updates the rows' multipliers, h and ν, given z and μ. Returns their constraints' slack."""
+    """Updates a level's multipliers, h and ν, given z and μ. Returns its constraints' slack."""
     z, h, mu, nu = vectors[0], vectors[1], vectors[2], vectors[3]
     total = ZERO
-    FLOOR, CAP, ETA = tune[0], tune[1], tune[2]
-    for i in range(start, end):
+    for i in range(rows[0], rows[1]):
         low, high, z0, mu0 = bounds[0, i], bounds[1, i], z[i, 0], mu[i, 0]
-        zz = mm = mz = ZERO
-        for k in range(z.shape[1]):
-            zz += z[i, k] * z[i, k]
-            mm += mu[i, k] * mu[i, k]
-            mz += mu[i, k] * z[i, k]
+        length, mm = _dot(z, z, i) + TINY, _dot(mu, mu, i)
         force = np.sqrt(mm) + np.float32(1e-7)
-        length = zz + TINY
-        zz, mm, mz = zz - z0 * z0, mm - mu0 * mu0, mz - mu0 * z0
-        gamma, rho, sigma = multipliers[0, i], multipliers[1, i], multipliers[2, i]
+        if low >= 0 or high <= 0:
+            # A split neuron is linear. The multiplier of its sign follows the mean's overshoot.
+            side, sign, pin = (ONE, ON_H, SIGMA) if low >= 0 else (-ONE, ON_Q, RHO)
+            beta = max(multipliers[sign, i] - pace * side * z0, ZERO)
+            multipliers[sign, i], multipliers[pin, i] = beta, RIGID * (force + beta)
+            for k in range(z.shape[1]):
+                h[i, k], nu[i, k] = (z[i, k], mu[i, k]) if low >= 0 else (ZERO, ZERO)
+            nu[i, 0] += side * beta
+            total += side * beta * z0
+            continue
+        # Products of the parts orthogonal to the mean are enough to update the multipliers.
+        zz, mm, mz = length - z0 * z0, mm - mu0 * mu0, _dot(mu, z, i) - mu0 * z0
+        gamma, rho, sigma = multipliers[GAMMA, i], multipliers[RHO, i], multipliers[SIGMA, i]
+        # Moving between h₀ ≥ 0 and q₀ ≥ 0 gradually stops the mean from hopping over the kink.
+        share = multipliers[SHARE, i] + HALF * z0 / (np.sqrt(length) + np.float32(0.1))
+        share = min(max(share, ZERO), ONE)
         for update in range(updates + 1):
             inverse = HALF / (gamma + rho + sigma)
             slope = (gamma + TWO * sigma) * inverse
             free = (mu0 + rho * high - sigma * low) * inverse + slope * z0
-            h0 = max(free, max(z0, ZERO))
+            h0 = max(free, share * z0)
             hz = inverse * mz + slope * zz
             hh = inverse * (inverse * mm + slope * mz) + slope * hz + h0 * h0
-            hz += h0 * z0
-            qq = hh - TWO * hz + length
-            hq, over_h, over_q = hh - hz, hh - high * h0, qq + low * (h0 - z0)
+            hq = hh - hz - h0 * z0
+            over_h, over_q = hh - high * h0, TWO * hq - hh + length + low * (h0 - z0)
             if update == updates:
                 break
             gamma *= np.sqrt(max(ONE + FOUR * hq / length, ZERO))
-            rho *= np.sqrt(max(ONE + ETA * FOUR * over_h / (high * high + TINY), np.float32(0.01)))
-            sigma *= np.sqrt(max(ONE + ETA * FOUR * over_q / (low * low + TINY), np.float32(0.01)))
-            least, most = FLOOR * force, CAP * force
+            rho *= np.sqrt(max(ONE + EIGHT * over_h / (high * high + TINY), LEAST_GROWTH))
+            sigma *= np.sqrt(max(ONE + EIGHT * over_q / (low * low + TINY), LEAST_GROWTH))
+            least, most = LEAST * force, MOST * force
             gamma = min(max(gamma, least), most)
             rho, sigma = min(max(rho, least), most), min(max(sigma, least), most)
             # γ² ≥ 4ρσ keeps the neuron convex in z, without which the sweeps oscillate.
             excess = min(gamma * gamma / (FOUR * rho * sigma), ONE)
             rho, sigma = (rho * excess, sigma) if rho < sigma else (rho, sigma * excess)
         lift = (h0 - free) / inverse
-        on_h, on_q = (lift, ZERO) if z0 < 0 else (ZERO, lift)
-        multipliers[0, i], multipliers[1, i], multipliers[2, i] = gamma, rho, sigma
-        multipliers[3, i], multipliers[4, i] = on_h, on_q
+        multipliers[GAMMA, i], multipliers[RHO, i], multipliers[SIGMA, i] = gamma, rho, sigma
+        multipliers[ON_H, i], multipliers[ON_Q, i] = (ONE - share) * lift, share * lift
+        multipliers[SHARE, i] = share
         for k in range(z.shape[1]):
             h[i, k] = inverse * mu[i, k] + slope * z[i, k]
             nu[i, k] = (gamma + TWO * sigma) * h[i, k] - TWO * sigma * z[i, k]
         h[i, 0] = h0
-        nu[i, 0] = gamma * h0 + sigma * (TWO * (h0 - z0) + low) - on_q
+        nu[i, 0] = gamma * h0 + sigma * (TWO * (h0 - z0) + low) - share * lift
         total -= gamma * hq + rho * over_h + sigma * over_q
-    return total
+    return float(total)
 
 
 @compiled()
-def _turn(d: Float32, weights: Float32, tau: Float32, inertia: float) -> None:
-    """Turns each input's unit vector towards the weights on it."""
+def _reweigh(weights: Float32, conditions: Float32, nu: Float32) -> float:
+    """Moves weight to the conditions with the smallest means. Returns the weighted mean."""
+    margin = total = ZERO
+    for i in range(len(weights)):
+        margin += weights[i] * conditions[i, 0]
+    for i in range(len(weights)):
+        if weights[i] > 0:
+            shortfall = min(max(margin - conditions[i, 0], -HALF), HALF)
+            weights[i] = max(weights[i] * np.exp(CONDITION_RATE * shortfall), LEAST_WEIGHT)
+        total += weights[i]
+    for i in range(len(weights)):
+        weights[i] /= total
+        nu[i, 0] = weights[i]
+    return float(margin)
+
+
+@compiled()
+def _turn(d: Float32, weights: Float32, tau: Float32) -> float:
+    """Turns each input's unit vector most of the way towards the weights on it. Returns Σ τ."""
+    total = ZERO
     for j in range(len(d)):
-        square = product = ZERO
-        for k in range(d.shape[1]):
-            square += weights[j, k] * weights[j, k]
-            product += weights[j, k] * d[j, k]
-        length = np.sqrt(square) + np.float32(1e-15)
+        length = np.sqrt(_dot(weights, weights, j)) + np.float32(1e-15)
         tau[j] = HALF * length
-        scale = ONE / np.sqrt(max(ONE + inertia * (inertia + TWO * product / length), TINY))
-        old, new = scale * inertia, scale / length
+        total += tau[j]
+        scale = ONE / np.sqrt(np.float32(1.25) + _dot(weights, d, j) / length)
+        old, new = HALF * scale, scale / length
         for k in range(d.shape[1]):
             d[j, k] = old * d[j, k] + new * weights[j, k]
+    return float(total)
 
 
-@compiled("f4(M, V, I, V, M, T, M, M, V, V, i8, i8, V)")
+@compiled("f8(M, V, I, V, M, T, M, M, V, V, i8, b1)")
 def iterate(
     inputs: Float32,
     hidden: Float32,
@@ -115,51 +137,36 @@ def iterate(
     multipliers: Float32,
     tau: Float32,
     weights: Float32,
-    first: int,
-    last: int,
-    tune: Float32,
+    sweeps: int,
+    fresh: bool,
 ) -> float:
-    """Runs sweeps `first` to `last`, and returns the Lagrangian: an estimate of the bound on 0.
+    """Sweeps forward and back, and returns the Lagrangian: an estimate of the bound on 0.
 
-    `vectors` holds z, h, μ, ν and work space; `multipliers` holds γ, ρ, σ, a and b; `weights` are
-    the multipliers of the conditions, which are the last level.
+    `vectors` holds z, h, μ, ν and work space. `weights` are the multipliers of the conditions,
+    which are the last level. A `fresh` state has no μ yet.
     """
     z, h, mu, nu, work = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
     depth = len(levels) - 2
     neurons = levels[depth]
-    on_inputs = np.empty_like(d)
-    estimate = ZERO
-    for sweep in range(first, last):
+    on_inputs = np.empty(d.shape, np.float32)
+    estimate = pace = 0.0
+    for sweep in range(sweeps):
         np.dot(inputs, d, z)
         for i in range(len(z)):
             z[i, 0] += bias[i]
-        estimate = ZERO
+        estimate = 0.0
+        updates = 0 if fresh and sweep == 0 else FORWARD_UPDATES
         for level in range(depth):
             push(hidden, levels, level, h, z, work)
-            updates = int(tune[3]) if sweep else 0
-            estimate += _respond(
-                vectors, bounds, multipliers, levels[level], levels[level + 1], updates, tune
-            )
+            estimate += _respond(vectors, bounds, multipliers, levels[level:], updates, pace)
         push(hidden, levels, depth, h, z, work)
-        margin = total = ZERO
-        for i in range(len(weights)):
-            margin += weights[i] * z[neurons + i, 0]
-        estimate += margin
-        for i in range(len(weights)):
-            if weights[i] > 0 and sweep > tune[7]:
-                shortfall = min(max(margin - z[neurons + i, 0], -tune[8]), tune[8])
-                weights[i] = max(weights[i] * np.exp(tune[4] * shortfall), np.float32(1e-4))
-            total += weights[i]
-        for i in range(len(weights)):
-            weights[i] /= total
-            nu[neurons + i, 0] = weights[i]
+        estimate += _reweigh(weights, z[neurons:], nu[neurons:])
         mu.fill(0)
         pull(hidden, levels, depth, nu, mu, work)
+        updates = np.int64(BACKWARD_UPDATES)
         for level in range(depth - 1, -1, -1):
-            _respond(
-                vectors, bounds, multipliers, levels[level], levels[level + 1], int(tune[5]), tune
-            )
+            _respond(vectors, bounds, multipliers, levels[level:], updates, pace)
             pull(hidden, levels, level, nu, mu, work)
         np.dot(inputs.T, nu, on_inputs)
-        _turn(d, on_inputs, tau, tune[6])
+        pace = 0.25 * _turn(d, on_inputs, tau)
     return estimate

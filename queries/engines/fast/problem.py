@@ -1,0 +1,75 @@
+"""Some cases of one box as a reduced system, ready for the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from networks.arrays import Bools, Floats, Ints
+from queries.engines.fast.clock import Clock
+from queries.engines.fast.optimiser import Optimiser
+from queries.engines.fast.plans import Case, Group
+from queries.engines.fast.reduction import Block, Reduction
+from queries.engines.fast.system import Domains
+from queries.engines.fast.ties import never_positive
+
+# A part of a normalised row or bound that float32 cannot tell from 0.
+NEGLIGIBLE = 1e-6
+MAX_OFFERS = 4
+
+
+class Problem:
+    """The system's last level holds the cases' conditions; `asked[case]` marks those of a case.
+
+    `offer` is given each input that seems to meet a case, and returns True to give the case up.
+    """
+
+    def __init__(
+        self,
+        reduction: Reduction,
+        blocks: Mapping[Group, Block],
+        cases: Sequence[Case],
+        offer: Callable[[Floats], bool],
+        clock: Clock,
+    ) -> None:
+        self.cases, self.clock, self.reduction, self._offer = cases, clock, reduction, offer
+        self.given_up: Bools = np.zeros(len(cases), bool)
+        wanted = [[(group, row) for group, rows in case for row in rows] for case in cases]
+        rows: dict[Group, list[int]] = {}
+        for group, row in dict.fromkeys(condition for case in wanted for condition in case):
+            rows.setdefault(group, []).append(row)
+        self._conditions = [(group, row) for group in rows for row in rows[group]]
+        self._blocks = [blocks[group].take(np.array(rows[group])) for group in rows]
+        system = reduction.system(self._blocks)
+        self.neurons = system.levels[-2]
+        self.system, self._scale = system.normalised()
+        self.optimiser = Optimiser(self.system, clock)
+
+        lower, upper = system.lower[self.neurons :], system.upper[self.neurons :]
+        hair = np.concatenate([block.hair for block in self._blocks])
+        self._strict = np.array([group.strict[row] for group, row in self._conditions])
+        # A condition that always holds is left out. One that at best sits on 0 can never give a
+        # margin, so it constrains the others without a share of the objective.
+        always = np.where(self._strict, lower > 0, lower >= -hair)
+        member = np.array([[each in case for each in self._conditions] for case in wanted])
+        self.asked: Bools = member & ~always
+        self.shares = (upper > hair).astype(np.float32)
+
+    def try_points(self, cases: Ints, positions: Floats) -> None:
+        """Offers the best of the positions d that seem to meet their cases."""
+        conditions = self.optimiser.evaluate(positions)[:, self.neurons :]
+        margins = np.where(self.asked[cases], conditions, np.inf).min(axis=1)
+        for index in np.argsort(-margins)[: min(MAX_OFFERS, (margins > -NEGLIGIBLE).sum())]:
+            if not self.given_up[cases[index]]:
+                self.given_up[cases[index]] = self._offer(self.reduction.point(positions[index]))
+
+    def is_tie(self, case: int, domain: Domains) -> bool:
+        """Whether a strict condition of the case is provably never positive in the domain."""
+        lower, upper = domain.lower[0] * self._scale, domain.upper[0] * self._scale
+        splits = self.reduction.narrowed(self._blocks, lower, upper)
+        strict = (self._conditions[k] for k in np.flatnonzero(self.asked[case] & self._strict))
+        return any(
+            never_positive(self.reduction, splits, group.weights[k], group.offsets[k], self.clock)
+            for group, k in strict
+        )
