@@ -119,8 +119,8 @@ def _train(
     first = next(each for each in network if isinstance(each, torch.nn.Linear | torch.nn.Conv2d))
     with torch.no_grad():
         first.weight /= scale
-        if not recipe.channels:
-            first.bias -= first.weight @ torch.from_numpy(shift.ravel()).float()
+        if isinstance(first, torch.nn.Linear):
+            first.bias.sub_(first.weight @ torch.from_numpy(shift.ravel()).float())
     if not all(weights.isfinite().all() for weights in network.parameters()):
         raise InputError("Training diverged: lower `learning_rate`.")
     return export_module(network.eval(), x.shape[1:])

@@ -24,7 +24,7 @@ def test_init_writes_the_built_in_study_and_replaces_nothing(tmp_path, capsys):
     study = read_study(path)
     assert study == read_study()
     assert len({str(each.recipe) for each in study.detectors}) == 9
-    assert study.data.test >= 200
+    assert len(split_samples(study, load_data(study.data.source)).test) == 200
     path.write_text("edited")
     assert run(["init", str(path)]) == 1
     assert path.read_text() == "edited"

@@ -147,5 +147,5 @@ def _cells(row: "Score") -> tuple[object, ...]:
     def show(value: float | None, form: str) -> str:
         return "" if value is None else format(value, form)
 
-    rates = show(row.rate, ".1%"), show(row.auc, ".3f")
+    rates = show(row.rate, ".2%"), show(row.auc, ".3f")
     return *row[:3], show(row.eps, "g"), row.counted, row.mistakes, *rates
