@@ -12,7 +12,6 @@ from networks.errors import InputError
 from networks.onnx_io.writer import graph_to_onnx
 from queries.grid import QueryId, System
 from queries.region import ball
-from queries.vnnlib.chain import as_chain
 from queries.vnnlib.writer import property_text
 from verify.exports import csv_text
 from verify.runs import Run, read_run
@@ -49,7 +48,7 @@ def export_vnnlib(
         name: f"{i}_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:60]}" for i, name in enumerate(pairs)
     }
     for name, pair in pairs.items():
-        model = graph_to_onnx(as_chain(pair.graph))
+        model = graph_to_onnx(pair.graph)
         (target / "onnx" / f"{stems[name]}.onnx").write_bytes(model.SerializeToString())
     rows = {sample: row for row, sample in enumerate(run.samples.tolist())}
     table = []

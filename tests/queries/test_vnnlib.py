@@ -10,10 +10,9 @@ import pytest
 
 from networks.errors import InputError
 from networks.graph import Graph, Layer
-from networks.operators import Dense, Diagonal
+from networks.operators import Dense
 from queries.query import Answer, Clause, Outcome, Verdict
 from queries.region import ball
-from queries.vnnlib.chain import as_chain
 from queries.vnnlib.instances import read_instances
 from queries.vnnlib.ladders import pose
 from queries.vnnlib.reader import parse_property, read_property
@@ -185,19 +184,6 @@ def test_written_properties_read_back(version, eps):
     assert (read.weights == weights).all()
     strictness = (-0.5, True) if version == 2 else (-0.5 - 2**-24, False)
     assert (read.offsets.tolist(), read.strict[2]) == ([0, 0.1, strictness[0], 0.3], strictness[1])
-
-
-def test_a_chain_computes_the_same_function():
-    rng = np.random.default_rng(0)
-    sizes, layers = [3, 3], [Layer(((0, Diagonal(rng.normal(size=3))),), rng.normal(size=3), False)]
-    for sources, size, relu in [((1,), 4, 1), ((2,), 5, 1), ((0, 3), 2, 1), ((1, 2, 4), 2, 0)]:
-        terms = tuple((source, Dense(rng.normal(size=(size, sizes[source])))) for source in sources)
-        layers.append(Layer(terms, rng.normal(size=size), bool(relu)))
-        sizes.append(size)
-    graph = Graph(3, tuple(layers), (5, 3))
-    chain, points = as_chain(graph), rng.normal(size=(50, 3))
-    assert [[source for source, _ in layer.terms] for layer in chain.layers] == [[0], [1], [2], [3]]
-    np.testing.assert_allclose(chain.evaluate(points), graph.evaluate(points), atol=1e-12)
 
 
 @pytest.mark.parametrize(
