@@ -86,7 +86,7 @@ def _drop_negligible(matrix: csr_array, reach: Float64) -> Float64:
     lost = np.abs(matrix.data[small]) * reach[matrix.indices[small]]
     matrix.data[small] = 0
     matrix.eliminate_zeros()
-    return np.bincount(rows[small], lost, matrix.shape[0])
+    return np.bincount(rows[small], lost, matrix.shape[0]).astype(np.float64)
 
 
 def _listed(targets: list[int], matrix: csr_array, constants: Float64) -> list[Any]:
