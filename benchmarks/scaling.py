@@ -19,7 +19,8 @@ from networks.data import load_data
 from networks.errors import VeridetError
 from verify.runs import read_run
 
-DEPENDENCIES = ("numpy", "numba", "onnx", "onnxruntime", "typer", "rich.table")
+# Only what every run imports. Numba is loaded on demand, and so counts against veridet.
+DEPENDENCIES = ("numpy", "onnx", "onnxruntime", "typer", "rich.table")
 PARTS = ("start", "jobs", "size")
 Rows = Iterator[tuple[str, str]]
 
