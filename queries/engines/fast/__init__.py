@@ -95,7 +95,7 @@ def _search(
     starts = np.clip([box.start for box in boxes], lower, upper)
     targets = Targets.stack([plan.targets for plan in plans])
     found = ascend(plans[0].graph, targets, lower, upper, starts, P["steps"], clock)
-    witnesses = {k: p for k, p in found.items() if is_witness(graph, boxes[k], plans[k].goal, p)}
+    witnesses = {k: p for k, p in found if is_witness(graph, boxes[k], plans[k].goal, p)}
     seconds = clock.elapsed / len(hunts)
     for index, hunt in enumerate(hunts):
         hunt.board.spent[hunt.middle, hunt.goal] += seconds

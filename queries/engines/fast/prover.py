@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import count
 
 import numpy as np
 
-from networks.arrays import Float32, Floats
-from queries.engines.fast import tightening
+from networks.arrays import Float32, Floats, Ints
+from queries.engines.fast.attempt import Attempt
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.plans import Case, Group, Part, Plan
 from queries.engines.fast.problem import Problem
 from queries.engines.fast.reduction import Block, Reduction, Wiring
 from queries.engines.fast.search import ascend
-from queries.engines.fast.semidefinite import Semidefinite
 from queries.engines.fast.ties import never_positive
-from queries.engines.fast.tree import Tree
+from queries.engines.fast.tightening import refine
 from queries.query import Answer, Verdict
 from queries.region import Box
 from queries.witness import is_witness
 
-P = {"rounds": 2, "sdp": 12, "s1": 10, "s2": 40, "sn": 6, "share": 0.15, "ln": 128, "first": 0.25}
+P = {"rounds": 4, "first": 0.25}
 CASES_IN_A_PROBLEM = 32
-LONG_SEARCH_STARTS, LONG_SEARCH_STEPS = 32, 40
 
 
 class Found(Exception):
@@ -45,29 +42,25 @@ class Prover:
     def __init__(self, wiring: Wiring, box: Box, shared: set[Part], outer: Prover | None) -> None:
         self.box, self._shared = box, set(shared)
         self.refuted: dict[Case, str] = dict(outer.refuted) if outer else {}
-        self.reduction = Reduction(wiring, box, outer.reduction if outer else None)
+        self.reduction: Reduction = Reduction(wiring, box, outer.reduction if outer else None)
         self._blocks: dict[Group, Block] = {}
         self._refined = False
 
     def decide(self, plan: Plan, clock: Clock) -> Answer:
         try:
-            return self._decide(plan, clock)
+            self._bound_alone(plan, clock)
+            self._try_shared_parts(plan, clock)
+            if not self._refined:
+                self._try_briefly(plan, clock)
+            if self._open(plan):
+                self._try_to_the_end(plan, clock)
         except Found as found:
             return found.answer
-
-    def _decide(self, plan: Plan, clock: Clock) -> Answer:
-        if self._bound_alone(plan, clock):
-            self._try_shared_parts(plan, clock)
-            for problem in self._problems(self._open(plan), partial(self._accept, plan), clock):
-                self._attempt(problem, plan, P["rounds"])
-        if self._open(plan):
-            self._refine()
-            self._bound_alone(plan, clock)
-            for problem in self._problems(self._open(plan), partial(self._accept, plan), clock):
-                self._attempt(problem, plan, None)
         if self._open(plan):
             return Answer(Verdict.UNKNOWN, "branching")
-        return Answer(Verdict.UNSAT, self._method(plan))
+        used = {self._reason(case) for case in plan.cases}
+        dearest = next(filter(used.__contains__, ("branching", "quadratic", "joint")), "bounds")
+        return Answer(Verdict.UNSAT, dearest)
 
     def _reason(self, case: Case) -> str | None:
         reasons = (self.refuted.get(each) for each in (case, *((part,) for part in case)))
@@ -76,22 +69,13 @@ class Prover:
     def _open(self, plan: Plan) -> list[Case]:
         return [case for case in plan.cases if not self._reason(case)]
 
-    def _method(self, plan: Plan) -> str:
-        """The dearest method that the proof needed."""
-        used = {self._reason(case) for case in plan.cases}
-        return next(filter(used.__contains__, ("branching", "quadratic", "joint")), "bounds")
-
-    def _bound_alone(self, plan: Plan, clock: Clock) -> bool:
-        """Refutes parts by bounds on single conditions. Returns whether any case is left."""
-        cases = self._open(plan)
+    def _bound_alone(self, plan: Plan, clock: Clock) -> None:
+        """Refutes parts by bounds on single conditions, and bounds no layer that is not needed."""
         for group in sorted(plan.groups, key=lambda group: group not in self._blocks):
-            parts = {part for case in cases for part in case if part[0] is group}
-            if parts:
+            if parts := {part for case in self._open(plan) for part in case if part[0] is group}:
                 impossible = self._impossible(group, clock)
                 refuted = (part for part in parts if not impossible.isdisjoint(part[1]))
                 self.refuted.update({(part,): "bounds" for part in refuted})
-                cases = [case for case in cases if not self._reason(case)]
-        return bool(cases)
 
     def _impossible(self, group: Group, clock: Clock) -> set[int]:
         if group not in self._blocks:
@@ -104,87 +88,57 @@ class Prover:
             if never_positive(self.reduction, {}, group.weights[row], group.offsets[row], clock)
         }
 
-    def _refine(self) -> None:
-        if not self._refined:
-            old, self._refined, self._blocks = self.reduction, True, {}
-            self.reduction = Reduction(old.wiring, self.box, old, tightening.refine)
-
-    def _problems(
-        self, cases: Sequence[Case], offer: Callable[[Floats], bool], clock: Clock
-    ) -> Iterator[Problem]:
-        for first in range(0, len(cases), CASES_IN_A_PROBLEM):
-            some = cases[first : first + CASES_IN_A_PROBLEM]
-            yield Problem(self.reduction, self._blocks, some, offer, clock)
-
     def _try_shared_parts(self, plan: Plan, clock: Clock) -> None:
         """Such as a target class alone: if it is impossible, it is so for every detector."""
         parts = dict.fromkeys(part for case in self._open(plan) for part in case)
         alone = [(part,) for part in parts if part in self._shared]
         self._shared -= parts.keys()
-        for problem in self._problems(alone, lambda _: True, clock):
-            self._attempt(problem, None, 0)
+        for attempt in self._attempts(alone, None, clock):
+            attempt.bound_roots()
 
-    def _attempt(self, problem: Problem, plan: Plan | None, rounds: int | None) -> None:
-        """Bounds each case at its root, then branches for some rounds, or to the end."""
-        tree = Tree(problem)
+    def _try_briefly(self, plan: Plan, clock: Clock) -> None:
+        for attempt in self._attempts(self._open(plan), plan, clock):
+            attempt.bound_roots()
+            for _ in range(0 if attempt.far or self.reduction.has_few_inputs else P["rounds"]):
+                attempt.branch()
 
-        def record(method: str) -> None:
-            for case in tree.proved:
-                self.refuted.setdefault(problem.cases[case], method)
+    def _try_to_the_end(self, plan: Plan, clock: Clock) -> None:
+        if not self._refined:
+            old, self._refined, self._blocks = self.reduction, True, {}
+            refiner = partial(refine, quadratic=not old.has_few_inputs)
+            self.reduction = Reduction(old.wiring, self.box, old, refiner)
+            self._bound_alone(plan, clock)
+        for attempt in self._attempts(self._open(plan), plan, clock):
+            attempt.bound_roots()
+            while not attempt.finished:
+                attempt.branch()
 
-        tree.grow(len(problem.cases))
-        record("joint")
-        relaxations = {}
-        if not tree.splits_inputs and problem.neurons > P["sdp"]:
-            for case in tree.growing:
-                relaxation = Semidefinite(problem, case)
-                relaxation.grow(1)
-                if relaxation.proved:
-                    tree.drop(case)
-                elif plan:
-                    relaxations[case] = relaxation
-                    self._search(plan, problem, case, relaxation.roundings(8), P["s1"])
-            record("quadratic")
-        for number in range(rounds) if rounds is not None else count():
-            if not tree.growing or plan is None:
-                break
-            started = problem.clock.elapsed
-            relaxations = {k: relaxations[k] for k in tree.growing if k in relaxations}
-            relaxations = {k: each for k, each in relaxations.items() if not each.failed}
-            for case, relaxation in relaxations.items():
-                relaxation.grow(P["sn"])
-                if relaxation.proved:
-                    tree.drop(case)
-            # The quadratic bound is the stronger, so the linear tree gets a small share beside it.
-            until = problem.clock.elapsed + P["share"] * (problem.clock.elapsed - started)
-            if not relaxations:
-                tree.grow(P["ln"])
-            while number and tree.growing and problem.clock.elapsed < until:
-                tree.grow(1)
-            record("branching")
-            if rounds is None and number & (number + 1) == 0:
-                for case in tree.growing:
-                    size = 32, len(self.box.lower)
-                    starts = np.random.default_rng(number).uniform(-1, 1, size)
-                    if case in relaxations:
-                        starts[:16] = relaxations[case].roundings(16)
-                    self._search(plan, problem, case, starts, P["s2"])
+    def _attempts(
+        self, cases: Sequence[Case], plan: Plan | None, clock: Clock
+    ) -> Iterator[Attempt]:
+        """Without a plan the cases are mere parts, and a point that meets one ends its attempt."""
+        offer = partial(self._accept, plan, "branching") if plan else lambda _: True
+        search = partial(self._search, plan) if plan else None
+        for first in range(0, len(cases), CASES_IN_A_PROBLEM):
+            some = cases[first : first + CASES_IN_A_PROBLEM]
+            problem = Problem(self.reduction, self._blocks, some, offer, clock)
+            yield Attempt(problem, search, self.refuted)
 
-    def _accept(self, plan: Plan, point: Floats, method: str = "branching") -> bool:
+    def _accept(self, plan: Plan, method: str, point: Floats) -> bool:
         candidate = self.box.project(point)
         if is_witness(self.reduction.graph, self.box, plan.goal, candidate):
             raise Found(candidate, method)
         return False
 
-    def _search(self, plan: Plan, problem: Problem, case: int, starts: Floats, steps: int) -> None:
-        """Gradient ascent towards one case, from positions d."""
+    def _search(
+        self, plan: Plan, problem: Problem, cases: Ints, starts: Floats, steps: int
+    ) -> None:
         points = self.box.project(self.reduction.point(starts))
-        lower, upper = (
-            np.broadcast_to(limit, points.shape)
-            for limit in (self.box.inner_lower, self.box.inner_upper)
-        )
-        targets = plan.targets.single(np.full(len(points), plan.cases.index(problem.cases[case])))
-        for point in ascend(
-            plan.graph, targets, lower, upper, points, steps, problem.clock, P["first"], True
-        ).values():
-            self._accept(plan, point, "search")
+        lower = np.broadcast_to(self.box.inner_lower, points.shape)
+        upper = np.broadcast_to(self.box.inner_upper, points.shape)
+        clauses = np.array([plan.cases.index(case) for case in problem.cases])[cases]
+        targets = plan.targets.single(clauses)
+        for _, point in ascend(
+            plan.graph, targets, lower, upper, points, steps, problem.clock, P["first"]
+        ):
+            self._accept(plan, "search", point)

@@ -1,7 +1,7 @@
 """The quadratic certificate: a proof that weighs all ReLUs together.
 
 With h = relu(z) and q = h − z, every point of a domain satisfies h q = 0, h (u − h) ≥ 0,
-q (−l − q) ≥ 0, h ≥ 0, q ≥ 0, 1 − d² ≥ 0 and its conditions g ≥ 0. So their sum S, with multipliers
+q (−l − q) ≥ 0, h ≥ 0, q ≥ 0, l h − u q − l u ≥ 0 (the chord), 1 − d² ≥ 0 and its conditions g ≥ 0. So their sum S, with multipliers
 that are not negative, is not negative either. If S is negative everywhere, the domain is empty.
 S is a quadratic form, and one Cholesky factorisation shows its sign.
 
@@ -18,7 +18,7 @@ from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Domains, System
 
 @dataclass(frozen=True, eq=False)
 class Multipliers:
-    """`neurons` has a row for each of a neuron's five constraints, in the order above."""
+    """`neurons` has a row for each of a neuron's six constraints, in the order above."""
 
     neurons: Float64
     inputs: Float64
@@ -31,7 +31,7 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
     tau, weights = multipliers.inputs, multipliers.conditions
     if not ((multipliers.neurons >= 0).all() and (weights >= 0).all() and (tau > 0).all()):
         return False
-    gamma, rho, sigma, on_h, on_q = multipliers.neurons
+    gamma, rho, sigma, on_h, on_q, on_chord = multipliers.neurons
     high, low = np.maximum(domain.upper[0, :count], 0), np.minimum(domain.lower[0, :count], 0)
     roundoff = 4 * ROUNDOFF * (rows.inputs.shape[1] + 2 * len(system) + 16)
     try:
@@ -50,18 +50,20 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
     cross = gamma[:, None] / 2 * q
     form[hs[0] : -1] += cross
     form[:, hs[0] : -1] += cross.T
-    linear = (sigma * low - on_q) @ q - weights @ z[count:]
-    linear[hs] -= rho * high + on_h
+    linear = (sigma * low - on_q + on_chord * high) @ q - weights @ z[count:]
+    linear[hs] -= rho * high + on_h + on_chord * low
     form[-1] += linear / 2
     form[:, -1] += linear / 2
     form[hs, hs] += rho
     form[ys, ys] += 1
-    form[-1, -1] -= budget  # now wᵀ form w = −S
+    form[-1, -1] += on_chord @ (low * high) - budget  # now wᵀ form w = −S
 
     # `size` bounds every term of z, h and q. Moving z by δ moves S by at most δ · `sensitivity`.
     size = np.sqrt(budget * np.einsum("ij,ij->i", factor, factor)) + rows.magnitude + rows.error
     size[:count] += high - low
-    sensitivity = np.concatenate([3 * (gamma + rho + sigma) * size[:count] + on_h + on_q, weights])
+    sensitivity = np.concatenate(
+        [3 * (gamma + rho + sigma + on_chord) * size[:count] + on_h + on_q, weights]
+    )
     from_rows = sensitivity @ (rows.error + roundoff * size) + 2 * roundoff * budget
     # Cholesky is exact for a matrix within roundoff · trace of this one (Higham, theorem 10.3).
     from_factorising = roundoff * np.abs(form.diagonal()).sum() * (budget + high @ high + 1)

@@ -18,6 +18,8 @@ from queries.region import Box
 MAX_SYSTEM_ENTRIES = 2**26
 CHUNK_ENTRIES = 2**20
 MAX_SCALE = 1e100
+# Up to this many, halving inputs beats splitting neurons.
+FEW_INPUTS = 12
 
 # Improves the bounds of a system's last level.
 Refiner = Callable[[System, Clock], tuple[Float64, Float64]]
@@ -107,6 +109,10 @@ class Reduction:
         self.radius = extent[0]
         leak = wiring.roundoff * extent[1]
         self.values = {0: Value(box.lower, box.upper, self.centre, extent, leak, none, none, None)}
+
+    @property
+    def has_few_inputs(self) -> bool:
+        return np.count_nonzero(self.radius) <= FEW_INPUTS and len(self.radius) <= 8 * FEW_INPUTS
 
     def point(self, position: Floats) -> Floats:
         """The input at d = position."""

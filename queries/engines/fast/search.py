@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,14 +61,12 @@ def ascend(
     steps: int,
     clock: Clock,
     first_step: float = FIRST_STEP,
-    any_one: bool = False,
-) -> dict[int, Float32]:
+) -> Iterator[tuple[int, Float32]]:
     """The searches that reached a point which seems to meet a clause, each with that point.
 
     Each step climbs a weighted sum of the most promising clause's margins. Weight moves towards
     the conditions that fail.
     """
-    found: dict[int, Float32] = {}
     searches, points, width = np.arange(len(points)), points.copy(), upper - lower
     balance = np.ones(targets.offsets.shape[::2], np.float32)
     for step, stride in enumerate(
@@ -80,13 +78,13 @@ def ascend(
         failing = np.where(targets.strict, margins <= 0, margins < 0)
         met = (~failing.any(axis=2)).any(axis=1)
         if met.any():
-            found.update(zip(searches[met].tolist(), points[met], strict=True))
+            yield from zip(searches[met].tolist(), points[met], strict=True)
             left = np.flatnonzero(~met)
             searches, lower, upper, width, balance, margins, failing = (
                 each[left] for each in (searches, lower, upper, width, balance, margins, failing)
             )
             targets, values, points = targets.take(left), [v[left] for v in values], points[left]
-        if step == steps or not len(searches) or (found and any_one) or clock.remaining <= 0:
+        if step == steps or not len(searches) or clock.remaining <= 0:
             break
         best = np.arange(len(searches)), np.einsum("sck,sk->sc", margins, balance).argmax(axis=1)
         push = np.float32(REWEIGHTING ** (2 * (1 - step / steps) + 0.2))
@@ -99,7 +97,6 @@ def ascend(
         move *= stride
         points += move
         np.minimum(np.maximum(points, lower, out=points), upper, out=points)
-    return found
 
 
 def _pull_back(graph: Graph, values: Sequence[Floats], on_outputs: Floats) -> Floats:

@@ -62,6 +62,11 @@ class Domains:
     upper: Floats
     box: Float32
 
+    @staticmethod
+    def whole(lower: Float64, upper: Float64) -> Domains:
+        """One domain over the whole box."""
+        return Domains(lower[None], upper[None], np.empty((1, 2, 0), np.float32))
+
     def __len__(self) -> int:
         return len(self.lower)
 
@@ -85,10 +90,6 @@ class System:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def whole(self) -> Domains:
-        return Domains(self.lower[None], self.upper[None], np.empty((1, 2, 0), np.float32))
-
     def prefix(self, count: int) -> System:
         """The first `count` levels."""
         end, rows = self.levels[count], self.rows
@@ -100,6 +101,24 @@ class System:
             rows.magnitude[:end],
         )
         return System(head, self.levels[: count + 1], self.lower[:end], self.upper[:end])
+
+    def with_condition(self, row: Rows, level: float) -> System:
+        """One more level, holding row − level. The row may read only this system's neurons."""
+        count, rows = len(self), self.rows
+        hidden = np.zeros((count + 1, count + 1))
+        hidden[:count, :count], hidden[count, :count] = rows.hidden, row.hidden[0, :count]
+        magnitude = row.magnitude + abs(level)
+        error = row.error + 2 * ROUNDOFF * magnitude
+        longer = Rows(
+            np.concatenate([rows.inputs, row.inputs]),
+            hidden,
+            np.append(rows.bias, row.bias - level),
+            np.append(rows.error, error),
+            np.append(rows.magnitude, magnitude),
+        )
+        reach = 2 * (magnitude + error)
+        bounds = np.append(self.lower, -reach), np.append(self.upper, reach)
+        return System(longer, (*self.levels, count + 1), *bounds)
 
     def normalised(self) -> tuple[System, Float64]:
         """The same system with each row divided, exactly, by a power of two near its range."""
@@ -153,7 +172,7 @@ class System:
             level *= np.where(level > 0, chord[start:end], tangent[start:end])
             if start:
                 nu[:, :start] += level @ self.rows.hidden[start:end, :start]
-        bounds = self.certify(nu, self.whole, objective)
+        bounds = self.certify(nu, Domains.whole(self.lower, self.upper), objective)
         return -bounds[len(rows) :], bounds[: len(rows)]
 
     @cached_property

@@ -1,24 +1,32 @@
-"""Narrows the bounds of unstable neurons, each with slopes of its own."""
+"""Narrows the bounds of unstable neurons, each with multipliers of its own."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from networks.arrays import Float32, Float64
+from networks.arrays import Float64
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.optimiser import Optimiser, first_theta
-from queries.engines.fast.system import Domains, System
+from queries.engines.fast.quadratic import refutes
+from queries.engines.fast.semidefinite import Relaxation, affordable
+from queries.engines.fast.system import Domains, Rows, System
 
 REFINING_STEPS = 10
 CHUNK_COST = 2**29
+# Sweeps, and the margin then claimed beyond the estimate, as a share of Σ τ.
+QUADRATIC_STAGES = ((8, 0.03), (8, 0.09))
+# Of the time that is left, what the quadratic bounds of one layer may take.
+LAYER_SHARE = 0.2
 
 
-def refine(system: System, clock: Clock) -> tuple[Float64, Float64]:
+def refine(system: System, clock: Clock, quadratic: bool) -> tuple[Float64, Float64]:
     """Better bounds on the last level, over the whole box."""
     scaled, scale = system.normalised()
     level, start = len(system.levels) - 2, system.levels[-2]
-    domain = scaled.whole
+    domain = Domains.whole(scaled.lower.copy(), scaled.upper.copy())
     tighten(scaled, Optimiser(scaled.prefix(level), clock), domain, REFINING_STEPS, clock)
+    if quadratic:
+        _tighten_quadratically(scaled, domain, Clock(LAYER_SHARE * clock.remaining))
     return (domain.lower[0] * scale)[start:], (domain.upper[0] * scale)[start:]
 
 
@@ -34,7 +42,40 @@ def tighten(system: System, earlier: Optimiser, domains: Domains, steps: int, cl
         clock.check()
         chosen = owners[first : first + chunk], neurons[first : first + chunk]
         objective, parts = level.take(chosen[1]).both_signs(), before.take(np.tile(chosen[0], 2))
-        descent = earlier.descend(parts, first_theta(parts), steps, objective)
+        descent = earlier.descend(parts, first_theta(parts), steps if start else 0, objective)
         upper, negated = np.split(earlier.system.certify(descent.nu, parts, objective), 2)
         domains.upper[chosen] = np.minimum(domains.upper[chosen], upper)
         domains.lower[chosen] = np.maximum(domains.lower[chosen], -negated)
+
+
+def _tighten_quadratically(system: System, domain: Domains, clock: Clock) -> None:
+    """Takes the neurons that are nearest to stable first, and of each its nearer side."""
+    start = system.levels[-2]
+    earlier = system.prefix(len(system.levels) - 2)
+    lower, upper = domain.lower[0], domain.upper[0]
+    neurons = start + np.flatnonzero(domain.unstable[0, start:])
+    nearness = np.minimum(upper, -lower)[neurons] / (upper - lower)[neurons]
+    for neuron in neurons[np.argsort(nearness)]:
+        both = system.rows.take(np.array([neuron])).both_signs()
+        limits = np.array([upper[neuron], -lower[neuron]])
+        for side in np.argsort(limits):
+            if limits.min() > 0 and clock.remaining > 0:
+                limits[side] = _upper_bound(earlier, both.take(side[None]), limits[side], clock)
+        upper[neuron], lower[neuron] = limits[0], -limits[1]
+
+
+def _upper_bound(earlier: System, row: Rows, known: float, clock: Clock) -> float:
+    """A level t such that row − t ≥ 0 is refuted, or the `known` bound."""
+    optimiser = Optimiser(earlier.with_condition(row, 0.0), clock)
+    relaxation = Relaxation.start(optimiser, np.ones(1, bool))
+    for sweeps, share in QUADRATIC_STAGES:
+        if not affordable(optimiser, sweeps, clock):
+            break
+        estimate = relaxation.sweep(optimiser, sweeps)
+        margin = share * float(relaxation.tau.sum())
+        if not estimate + margin < known:
+            break
+        claim = earlier.with_condition(row, estimate + margin)
+        if refutes(claim, relaxation.domain, relaxation.padded(0.3 * margin)):
+            return estimate + margin
+    return known

@@ -3,7 +3,7 @@
 Every variable becomes a short vector, whose first entry is its mean; products become dot products.
 With q = h − z, a neuron's Lagrangian is
 
-    μ·h − γ h·q + ρ (u h₀ − h·h) + σ (−l q₀ − q·q) + a h₀ + b q₀,
+    μ·h − γ h·q + ρ (u h₀ − h·h) + σ (−l q₀ − q·q) + a h₀ + b q₀ + c (l h₀ − u q₀ − l u),
 
 and an input's is w·d + τ (1 − d·d). Each has a closed-form maximiser. Each quadratic constraint
 puts h in a ball, and its multiplier grows with the factor by which h overshoots that ball. Forward
@@ -16,7 +16,7 @@ from networks.arrays import Float32, Ints
 from queries.engines.fast.kernels.shared import HALF, ONE, TINY, ZERO, compiled, pull, push
 
 # The rows of `multipliers`. SHARE is b / (a + b).
-GAMMA, RHO, SIGMA, ON_H, ON_Q, SHARE = range(6)
+GAMMA, RHO, SIGMA, ON_H, ON_Q, ON_CHORD, SHARE = range(7)
 TWO, FOUR, EIGHT = np.float32(2), np.float32(4), np.float32(8)
 # Multipliers stay within these multiples of |μ|, so that none dies out or freezes its neuron.
 LEAST, MOST, RIGID = np.float32(5e-4), np.float32(100), np.float32(1e4)
@@ -60,11 +60,12 @@ def _respond(
         # Moving between h₀ ≥ 0 and q₀ ≥ 0 gradually stops the mean from hopping over the kink.
         share = multipliers[SHARE, i] + HALF * z0 / (np.sqrt(length) + np.float32(0.1))
         share = min(max(share, ZERO), ONE)
+        chord = high * (z0 - low) / (high - low)
         for update in range(updates + 1):
             inverse = HALF / (gamma + rho + sigma)
             slope = (gamma + TWO * sigma) * inverse
             free = (mu0 + rho * high - sigma * low) * inverse + slope * z0
-            h0 = max(free, share * z0)
+            h0 = max(min(free, chord), share * z0)
             hz = inverse * mz + slope * zz
             hh = inverse * (inverse * mm + slope * mz) + slope * hz + h0 * h0
             hq = hh - hz - h0 * z0
@@ -80,16 +81,16 @@ def _respond(
             # γ² ≥ 4ρσ keeps the neuron convex in z, without which the sweeps oscillate.
             excess = min(gamma * gamma / (FOUR * rho * sigma), ONE)
             rho, sigma = (rho * excess, sigma) if rho < sigma else (rho, sigma * excess)
-        lift = (h0 - free) / inverse
+        lift, press = max(h0 - free, ZERO) / inverse, max(free - h0, ZERO) / inverse / (high - low)
         multipliers[GAMMA, i], multipliers[RHO, i], multipliers[SIGMA, i] = gamma, rho, sigma
         multipliers[ON_H, i], multipliers[ON_Q, i] = (ONE - share) * lift, share * lift
-        multipliers[SHARE, i] = share
+        multipliers[ON_CHORD, i], multipliers[SHARE, i] = press, share
         for k in range(z.shape[1]):
             h[i, k] = inverse * mu[i, k] + slope * z[i, k]
             nu[i, k] = (gamma + TWO * sigma) * h[i, k] - TWO * sigma * z[i, k]
         h[i, 0] = h0
-        nu[i, 0] = gamma * h0 + sigma * (TWO * (h0 - z0) + low) - share * lift
-        total -= gamma * hq + rho * over_h + sigma * over_q
+        nu[i, 0] = gamma * h0 + sigma * (TWO * (h0 - z0) + low) - share * lift + press * high
+        total -= gamma * hq + rho * over_h + sigma * over_q + press * (high - low) * (h0 - chord)
     return float(total)
 
 

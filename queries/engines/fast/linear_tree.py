@@ -15,10 +15,9 @@ from queries.engines.fast.problem import NEGLIGIBLE, Problem
 from queries.engines.fast.system import Domains
 from queries.engines.fast.tightening import tighten
 
-P = {"root": 6, "steps": 10, "batch": 64, "tsteps": 0}
+P = {"root": 6, "steps": 10, "batch": 64, "tsteps": 4}
 POLISHING_STEPS = 100
 BATCH_COST = 2**24
-FEW_INPUTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Nodes:
         return Nodes(domains, np.concatenate(theta), np.concatenate(cases))
 
 
-class Tree:
+class LinearTree:
     """The open domains of all of a problem's cases, on one stack.
 
     Each round replaces the top batch with its halves, so the stack grows by at most one batch for
@@ -51,7 +50,7 @@ class Tree:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._optimiser = problem, problem.optimiser
-        self.splits_inputs = self._optimiser.inputs.shape[1] <= FEW_INPUTS and problem.neurons > 0
+        self.splits_inputs = problem.reduction.has_few_inputs and problem.neurons > 0
         self._batch = int(np.clip(BATCH_COST // self._optimiser.step_cost, 2, P["batch"]))
         self._stack = [self._roots()]
         self._unresolved: set[int] = set()
