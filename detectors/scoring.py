@@ -7,13 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from networks.agreement import HEAD_ERROR
+from networks.agreement import HEAD_ERROR, LEAST_PROBABILITY
 from networks.arrays import Bools, Float64, Floats
 from networks.errors import InputError
 from networks.model import Model
 
-# Nearer to 0 or 1 than this, a float32 probability no longer tells the sides of a threshold apart.
-LEAST_PROBABILITY = 1e-6
 LARGEST_LOGIT = math.log((1 - LEAST_PROBABILITY) / LEAST_PROBABILITY)
 
 

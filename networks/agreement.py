@@ -11,6 +11,8 @@ _NOISE_MARGIN = 32
 _FLOAT32_ROUNDOFF = 2.0**-24
 # How far a runtime's approximation of a softmax or a sigmoid may lie from the true value.
 HEAD_ERROR = 5e-7
+# Nearer to 0 or 1 than this, a float32 probability no longer tells the sides of a threshold apart.
+LEAST_PROBABILITY = 1e-6
 
 
 def apply_head(head: str | None, logits: Float64) -> Float64:

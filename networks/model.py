@@ -17,7 +17,7 @@ from networks.errors import InputError, SoundnessError
 from networks.limits import LimitError
 from networks.normalisation import Normalisation
 from networks.onnx_io.files import Source, parse, read_source, source_path
-from networks.onnx_io.ports import find_port, score_outputs
+from networks.onnx_io.ports import find_port, fit_declared, score_outputs
 from networks.onnx_io.reader import read_graph
 from networks.onnx_io.runtime import RUNTIME_ERRORS, Runtime
 from networks.onnx_io.tensors import UnsupportedError
@@ -34,7 +34,8 @@ class Model:
     """An ONNX file, from a sample in the data's units to the tensors named in `outputs`.
 
     If the file ends in a Softmax, LogSoftmax, Sigmoid or LogSigmoid, `head` names it: `graph` then
-    stops before it, while `run` includes it. The graph's output is its last layer.
+    stops before it, while `run` includes it. The graph's output is its last layer. With `whole`,
+    the file's entire input is one sample, and no axis is taken for a batch.
     """
 
     def __init__(
@@ -44,21 +45,23 @@ class Model:
         normalisation: Normalisation | None = None,
         input_shape: tuple[int, ...] | None = None,
         outputs: tuple[str, ...] | None = None,
+        whole: bool = False,
     ) -> None:
+        self._whole = whole
         self.content, self.label, self.normalisation = content, label, normalisation
         proto = parse(content, label)
         self.metadata = {entry.key: entry.value for entry in proto.metadata_props}
         self.outputs = outputs or tuple(score_outputs(proto.graph))
         self._tensor_names = [name for node in proto.graph.node for name in node.output]
         with self._refusals():
-            self._port = find_port(proto.graph, input_shape)
+            self._port = find_port(proto.graph, input_shape, whole)
             self.input_shape = self._port.given_shape
             self._moments = normalisation.per_feature(self.input_shape) if normalisation else None
             self._reading = read_graph(proto, self._port, self.outputs, self._moments)
         self.graph, self.head = self._reading.graph, self._reading.head
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.label, self.normalisation, self.input_shape, self.outputs
+        settings = self.label, self.normalisation, self.input_shape, self.outputs, self._whole
         return _restore, (self.content, *settings)
 
     def __repr__(self) -> str:
@@ -89,7 +92,8 @@ class Model:
 
     def up_to(self, tensor: str) -> Model:
         """The same network, ending at an inner tensor."""
-        return _restore(self.content, self.label, self.normalisation, self.input_shape, (tensor,))
+        settings = self.label, self.normalisation, self.input_shape, (tensor,), self._whole
+        return _restore(self.content, *settings)
 
     def flatten(self, points: ArrayLike) -> Float32:
         """A batch of samples as rows."""
@@ -161,15 +165,20 @@ def load_model(
     *,
     normalisation: Normalisation | Mapping[str, Any] | None = None,
     input_shape: Sequence[int] | None = None,
+    declared_shape: Sequence[int] | None = None,
     allow_head: bool = False,
 ) -> Model:
     """Reads a network and checks the reading against ONNX Runtime.
 
     A final Softmax or Sigmoid is refused, unless the caller will take `Model.head` into account.
+    `declared_shape` is what a property says of the whole input; it fills in the file's open sizes.
     """
     label = describe(source, "the network")
     shape = as_shape(input_shape)
-    model = Model(read_source(source, shape, label), label, as_normalisation(normalisation), shape)
+    content, whole = read_source(source, shape, label), False
+    if declared_shape is not None:
+        shape, whole = fit_declared(parse(content, label).graph, declared_shape)
+    model = Model(content, label, as_normalisation(normalisation), shape, whole=whole)
     if model.head and not allow_head:
         raise InputError(f"Cannot use {label}: its outputs pass through a final {model.head}.")
     model.check_at_random()

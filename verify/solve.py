@@ -9,10 +9,8 @@ from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from networks.arrays import Float32, Floats
-from networks.errors import InputError
+from networks.errors import InputError, VeridetError
 from networks.model import Model, Source, load_model
 from queries.engines import Engine, load_engine
 from queries.query import Verdict
@@ -29,7 +27,7 @@ class Solution:
     """`sat` means that the file's assertions can all hold: the property is violated.
 
     With `sat` come the `witness` in the network's input shape, ONNX Runtime's `outputs` for it,
-    and both as text in VNN-COMP's form. `detail` explains an `error`, and some of `unknown`.
+    and both as text in VNN-COMP's form. `detail` explains an `error`.
     """
 
     verdict: Verdict
@@ -53,7 +51,7 @@ def solve_property(
 ) -> Solution:
     """Decide a property. The time limit covers reading the files, and all of its boxes."""
     settings = Settings(timeout, engine)
-    load = partial(load_model, network, input_shape=input_shape)
+    load = partial(_load, network, input_shape=input_shape)
     return _solve(load, Path(vnnlib), load_engine(settings.engine), settings.timeout)
 
 
@@ -66,32 +64,53 @@ def solve_instances(
     """
     settings = Settings(DEFAULT_TIMEOUT if timeout is None else timeout, engine)
     instances, solve = read_instances(Path(table)), load_engine(settings.engine)
-    folder, load = Path(table).parent, lru_cache(maxsize=4)(load_model)
+    folder, load = Path(table).parent, lru_cache(maxsize=4)(_load)
 
     def answer(row: Instance) -> tuple[Instance, Solution]:
         limit = timeout or row.timeout or settings.timeout
         try:
-            return row, _solve(
-                partial(load, folder / row.network), folder / row.property, solve, limit
-            )
-        except InputError as error:
+            network, vnnlib = (_or_packed(folder / name) for name in (row.network, row.property))
+            return row, _solve(partial(load, network), vnnlib, solve, limit)
+        except (VeridetError, OSError) as error:
             return row, Solution(Verdict.ERROR, 0.0, str(error))
 
     return map(answer, instances)
 
 
-def _solve(load: Callable[[], Model], path: Path, engine: Engine, timeout: float) -> Solution:
+def _or_packed(path: Path) -> Path:
+    """VNN-COMP's tables name the files as they are after unpacking."""
+    packed = Path(f"{path}.gz")
+    return packed if packed.exists() and not path.exists() else path
+
+
+def _load(
+    network: Source, declared: tuple[int, ...], input_shape: tuple[int, ...] | None = None
+) -> Model:
+    """A shape that the caller gives goes before the one that the property declares."""
+    hint = declared if input_shape is None else None
+    return load_model(network, input_shape=input_shape, declared_shape=hint, allow_head=True)
+
+
+def _solve(
+    load: Callable[[tuple[int, ...]], Model], path: Path, engine: Engine, timeout: float
+) -> Solution:
     start = time.monotonic()
-    model, spec = load(), read_property(path)
+    spec = read_property(path)
+    model = load(spec.variables.input.shape)
     _check_shapes(spec, model, path)
-    graph, ladders = pose(spec, model.graph, model.run)
-    answer = solve_any(engine, graph, ladders, start + timeout)
+    graph, ladders = pose(spec, model.graph, model.run, model.head)
+    possible = [ladder for ladder in ladders if ladder.goals[0].clauses]
+    answer = solve_any(engine, graph, possible, start + timeout)
     seconds = time.monotonic() - start
     if answer.witness is None:
-        unknown = answer.verdict is Verdict.UNKNOWN
-        return Solution(answer.verdict, seconds, _too_narrow(spec) if unknown else answer.detail)
+        return Solution(answer.verdict, seconds, answer.detail)
     outputs = model.run(answer.witness[None])[0]
-    text = counterexample_text(spec.variables, answer.witness, outputs)
+    pinned = next(
+        region.pinned
+        for region, ladder in zip(spec.regions, ladders, strict=True)
+        if region.box.contains(answer.witness) and ladder.goals[0].replay(answer.witness)
+    )
+    text = counterexample_text(spec.variables, answer.witness, outputs, pinned)
     witness = answer.witness.reshape(model.input_shape)
     return Solution(answer.verdict, seconds, witness=witness, outputs=outputs, counterexample=text)
 
@@ -111,11 +130,3 @@ def _check_shapes(spec: Property, model: Model, path: Path) -> None:
             raise InputError(
                 f"{path} gives {tensor.name} the shape {tensor.shape}, but the network has {shape}."
             )
-
-
-def _too_narrow(spec: Property) -> str:
-    for region in spec.regions:
-        for variable in np.flatnonzero(region.box.inner_lower > region.box.inner_upper)[:1]:
-            name = spec.variables.name(int(variable))
-            return f"No float32 number lies within the bounds of {name}, so no point there replays."
-    return ""

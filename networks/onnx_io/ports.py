@@ -38,9 +38,9 @@ class Port:
         return math.prod(self.shape)
 
 
-def find_port(graph: onnx.GraphProto, given: Sequence[int] | None) -> Port:
-    stored = {tensor.name for tensor in graph.initializer}
-    inputs = [value for value in graph.input if value.name not in stored]
+def find_port(graph: onnx.GraphProto, given: Sequence[int] | None, whole: bool = False) -> Port:
+    """With `whole`, the entire tensor is one sample, whatever its first axis looks like."""
+    inputs = _inputs(graph)
     if len(inputs) != 1:
         names = "".join(f" {value.name!r}" for value in inputs)
         raise UnsupportedError(f"it must have one input, and it has {len(inputs)}{names}")
@@ -51,13 +51,41 @@ def find_port(graph: onnx.GraphProto, given: Sequence[int] | None) -> Port:
     sizes = _declared_sizes(inputs[0])
     if not inputs[0].type.tensor_type.HasField("shape"):
         sizes = [None] * (1 + len(given or [None]))
-    batch = _batch(sizes, graph)
+    if whole and given:
+        sizes = list(given)
+    batch = None if whole else _batch(sizes, graph)
     shape = _sample_shape(sizes if batch is None else sizes[1:], given)
     require_within_limit(math.prod(shape), "input values")
     require_within_limit(math.prod(shape) * (batch or 1), "entries in one tensor")
     order = None if given is None else _layout(tuple(given), shape)
     given_shape = shape if given is None or order is None else tuple(given)
     return Port(inputs[0].name, FLOAT_TYPES[element], batch, shape, given_shape, order)
+
+
+def fit_declared(
+    graph: onnx.GraphProto, declared: Sequence[int]
+) -> tuple[tuple[int, ...] | None, bool]:
+    """`find_port`'s arguments for a property, which declares the whole tensor or only its size."""
+    inputs = _inputs(graph)
+    if len(inputs) != 1:
+        return None, False
+    sizes, count = _declared_sizes(inputs[0]), math.prod(declared)
+    if len(sizes) == len(declared):
+        shape = [size or other for size, other in zip(sizes, declared, strict=True)]
+    else:  # What the fixed sizes leave goes to the one open axis, which is the batch only if alone.
+        shape = [size or 1 for size in sizes]
+        unknown = [axis for axis, size in enumerate(sizes) if size is None]
+        if len(axes := [axis for axis in unknown if axis] or unknown) == 1:
+            shape[axes[0]] = count // math.prod(shape)
+    if not shape or math.prod(shape) != count:
+        return None, False
+    whole = len(shape) == 1 or shape[0] > 1
+    return tuple(shape if whole else shape[1:]), whole
+
+
+def _inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    stored = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in stored]
 
 
 def score_outputs(graph: onnx.GraphProto) -> list[str]:

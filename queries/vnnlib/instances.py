@@ -54,7 +54,11 @@ def _files(row: list[str]) -> int:
 
 def _instance(path: Path, line: int, row: list[str], timed: int | None) -> Instance:
     networks, properties = (
-        [column for column, cell in enumerate(row) if cell.lower().endswith(suffix)]
+        [
+            column
+            for column, cell in enumerate(row)
+            if cell.lower().endswith((suffix, f"{suffix}.gz"))
+        ]
         for suffix in (".onnx", ".vnnlib")
     )
     if len(networks) != 1 or len(properties) != 1:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
 import math
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
@@ -26,10 +29,15 @@ Limits = dict[tuple[int, bool], Bound]
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A box, in which a point violates the property if it meets all the conditions of a clause."""
+    """A box, in which a point violates the property if it meets all the conditions of a clause.
+
+    `pinned` holds the middle of each input's bounds that have no float32 number between them.
+    A network is fed the nearest float32, so the box is stretched to hold that.
+    """
 
     box: Box
     clauses: tuple[tuple[Condition, ...], ...]
+    pinned: dict[int, Fraction]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +48,14 @@ class Property:
 
 def read_property(path: Path) -> Property:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        open_text = gzip.open if path.suffix.lower() == ".gz" else open
+        with open_text(path, "rt", encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"it is larger than {MAX_BYTES >> 20} MiB")
         return parse_property(text)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
     except UnicodeError as error:
         raise InputError(f"Cannot read {path}: it is not VNN-LIB text in UTF-8.") from error
     except InputError as error:
@@ -91,9 +100,23 @@ def _regions(assertions: list[list[Case]], variables: Variables) -> tuple[Region
     base = _rounded(shared.values(), np.full((2, 2, size), np.nan))
     regions = []
     for bounds, clauses in grouped.items():
-        if not _is_empty(_tightest(bounds, {}), shared):
-            regions.append(Region(_box(_rounded(bounds, base.copy()), variables), tuple(clauses)))
+        if not _is_empty(own := _tightest(bounds, {}), shared):
+            box = _box(_rounded(bounds, base.copy()), variables)
+            pinned = {}
+            for variable in np.flatnonzero(box.inner_lower > box.inner_upper).tolist():
+                sides = (own.get((variable, up)) or shared[variable, up] for up in (False, True))
+                pinned[variable] = sum(Fraction(side.value) for side in sides) / Fraction(2)
+            regions.append(Region(_stretched(box, pinned), tuple(clauses), pinned))
     return tuple(regions)
+
+
+def _stretched(box: Box, pinned: dict[int, Fraction]) -> Box:
+    """Changes the box's own arrays, which no other box shares."""
+    at, nearest = list(pinned), np.array([float(value) for value in pinned.values()], np.float32)
+    box.inner_lower[at] = box.inner_upper[at] = box.start[at] = nearest
+    box.lower[at] = np.minimum(box.lower[at], nearest)
+    box.upper[at] = np.maximum(box.upper[at], nearest)
+    return box
 
 
 def _tightest(atoms: Iterable[Bound | Condition], known: Limits) -> Limits:

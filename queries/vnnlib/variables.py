@@ -11,7 +11,7 @@ from queries.vnnlib.syntax import Expression, show
 
 MAX_VARIABLES = 10**7
 _TENSOR = re.compile(r"(\w+)(?:\[(\d{1,9}(?:,\d{1,9})*)?\])?", re.ASCII)
-_REAL_TYPES = ("real", "float32")
+_REAL_TYPES = ("real", "float32", "float64")
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,9 @@ def _tensor(words: list[Expression]) -> Tensor:
         case _:
             raise InputError(f"{show(words)} is not a name, a type and a shape")
     if element_type.lower() not in _REAL_TYPES:
-        raise InputError(f"the type of {show(name)} must be real or float32, not {show(kind)}")
+        raise InputError(
+            f"the type of {show(name)} must be real, float32 or float64, not {show(kind)}"
+        )
     if not 0 < math.prod(shape) <= MAX_VARIABLES:
         raise InputError(f"{show(name)} must have from 1 to {MAX_VARIABLES:,} elements")
     return Tensor(name, element_type, shape)

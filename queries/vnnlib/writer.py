@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from fractions import Fraction
 
 import numpy as np
 
@@ -37,9 +38,19 @@ def property_text(box: Box, clauses: Sequence[Clause], version: int = 1) -> str:
     return "\n".join([*lines, "))", ""])
 
 
-def counterexample_text(variables: Variables, point: Floats, outputs: Floats) -> str:
-    """What follows the line `sat`, in the layout of the property's version of VNN-LIB."""
+def counterexample_text(
+    variables: Variables,
+    point: Floats,
+    outputs: Floats,
+    pinned: Mapping[int, Fraction] | None = None,
+) -> str:
+    """What follows the line `sat`, in the layout of the property's version of VNN-LIB.
+
+    A `pinned` input is written as the real number within its bounds that rounds to the point's.
+    """
     values = [[_exact(value) for value in side.ravel().tolist()] for side in (point, outputs)]
+    for variable, value in (pinned or {}).items():
+        values[0][variable] = _exact(Context(100).divide(value.numerator, value.denominator))
     if variables.version == 1:
         named = enumerate(values[0] + values[1])
         return "(" + "\n ".join(f"({variables.name(v)} {value})" for v, value in named) + ")"

@@ -322,6 +322,17 @@ def random_network(draw):
     return net
 
 
+@case
+def top_k(draw):
+    net = draw.net(draw.ints(1, 7, 2), opset=draw.one(9, 10, 17))
+    axis = draw.one(1, 2, -1)
+    count, tensor = draw.int(1, net.shape[axis]), draw.one("x", net.Relu("x"))
+    if net.opset == 9:
+        return net, net.TopK(tensor, k=count, axis=axis, outputs=2)[:1]
+    order = {"largest": draw.int(0, 1)} if net.opset > 10 else {}
+    return net, net.TopK(tensor, [count], axis=axis, outputs=2, **order)[:1]
+
+
 def build(recipe, seed):
     made = recipe(Draw(seed))
     net, outputs = made if isinstance(made, tuple) else (made, ())

@@ -142,7 +142,7 @@ def test_counterexamples_follow_the_version_of_the_property():
         (SQUARE + "(assert (or (<= Y_0 0) (<= Y_1 0)))" * 60, "multiply out"),
         (VERSION_2 + "(declare-network g (equal-to f))", "only one network"),
         (VERSION_2.replace("(declare-out", '(declare-hidden H real [1] "h")(declare-out'), "else"),
-        (VERSION_2.replace("float32", "int8"), "real or float32"),
+        (VERSION_2.replace("float32", "int8"), "real, float32 or float64"),
         (VERSION_2.replace("Y[1]", "Y[2]"), r"Y\[2\] is neither"),
         (VERSION_2.replace("[2]", "[99999,99999]"), "elements"),
         (VERSION_2.replace("<2.0>", "<3.0>"), "not supported"),

@@ -1,6 +1,7 @@
 """`veridet solve` and `veridet export`, from the command line and from Python."""
 
 import csv
+import gzip
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import onnx
 import pytest
 
 from queries.query import Answer, Outcome, Verdict
+from tests.onnx_models import Net
 from tests.verify import toy
 from verify import (
     InputError,
@@ -61,10 +63,19 @@ def test_verdicts(folder, engine, assertion, expected):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_box_without_a_float32_point_says_so(folder, engine):
-    found = solve(folder, "(and (= X_2 0.1) (>= Y_0 0.5))", engine=engine)
-    assert found.verdict == "unknown"
-    assert "bounds of X_2" in found.detail
+def test_an_input_may_be_fixed_between_float32_numbers(folder, engine):
+    found = solve(folder, "(and (= X_0 0.1) (>= Y_0 0.09) (>= Y_1 0.5))", engine=engine)
+    assert found.verdict == "sat"
+    assert found.counterexample.startswith("((X_0 0.1)\n")
+    assert solve(folder, "(and (= X_0 0.1) (>= Y_0 0.11))", engine=engine).verdict == "unsat"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("condition", ["(> Y_0 0.1)", "(>= Y_0 0.100000001)"])
+def test_rounding_a_fixed_input_makes_no_witness(folder, engine, condition):
+    """The float32 number nearest to 0.1 is 0.1000000015."""
+    found = solve(folder, f"(and (= X_0 0.1) {condition})", engine=engine, timeout=2)
+    assert found.verdict in ("unsat", "unknown", "timeout")
 
 
 def test_the_counterexample_follows_the_verdict(folder, capsys):
@@ -154,3 +165,30 @@ def test_export_leaves_other_folders_alone(folder):
     with pytest.raises(InputError, match="neither an empty folder nor an earlier export"):
         export_vnnlib("run", folder)
     assert (folder / "instances.csv").read_text() == "mine"
+
+
+def test_packed_files_serve_under_either_name(folder):
+    for name in "net.onnx", "sat.vnnlib":
+        (folder / f"{name}.gz").write_bytes(gzip.compress((folder / name).read_bytes()))
+        (folder / name).unlink()
+    (folder / "cut.vnnlib.gz").write_bytes((folder / "sat.vnnlib.gz").read_bytes()[:-20])
+    rows = "net.onnx,sat.vnnlib", "net.onnx.gz,sat.vnnlib.gz", "net.onnx,cut.vnnlib"
+    (folder / "i.csv").write_text("\n".join(rows))
+    assert [each.verdict for _, each in solve_instances("i.csv")] == ["sat", "sat", "error"]
+
+
+def test_a_network_that_cannot_be_trusted_fails_only_its_row(folder, monkeypatch):
+    differences = [1.0]
+    monkeypatch.setattr("networks.model.disagreement", lambda *_: differences and differences.pop())
+    (folder / "i.csv").write_text("net.onnx,sat.vnnlib\n" * 2)
+    assert [each.verdict for _, each in solve_instances("i.csv")] == ["error", "sat"]
+
+
+@pytest.mark.parametrize("shape", [(2, 2), ("n", 2), ("n",), (1, "n"), ("n", "m"), (4,), ("n", 4)])
+@pytest.mark.parametrize(("level", "expected"), [(2.9, "sat"), (3.1, "unsat")])
+def test_the_property_says_what_the_whole_input_is(folder, shape, level, expected):
+    net = Net(*shape)
+    net.Sub("x", net.ReduceSum("x", keepdims=0))
+    outputs = "(declare-const Y_2 Real) (declare-const Y_3 Real)"
+    (folder / "p.vnnlib").write_text(f"{CUBE}{outputs}(assert (>= Y_3 {level}))")
+    assert solve_property(net.model(shape=shape), "p.vnnlib").verdict == expected

@@ -30,7 +30,7 @@ def solve(
     ] = None,
 ) -> None:
     """Decide a VNN-LIB property, or every row of a VNN-COMP instances.csv."""
-    if vnnlib is None and network.suffix.lower() in (".onnx", ".vnnlib"):
+    if vnnlib is None and network.suffix.lower() in (".onnx", ".vnnlib", ".gz"):
         raise InputError("Give a network and a property, or else an instances.csv alone.")
     if counterexamples:
         counterexamples.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Sums, means and extremes over axes and over windows."""
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,6 +15,7 @@ from networks.onnx_io.ops.activations import absolute
 from networks.onnx_io.ops.windows import unroll, window_axes
 from networks.onnx_io.tensors import Constant, Linear, Tensor, UnsupportedError, Variable, number
 
+_MOST_TOP_VALUES = 16
 _GLOBAL = {"GlobalAveragePool": "ReduceMean", "GlobalMaxPool": "ReduceMax"}
 _ON_INTEGERS: dict[str, Any] = {
     "ReduceSum": np.sum,
@@ -39,6 +41,32 @@ def reduce_axes(node: Node) -> Tensor:
     if node.get("keepdims", 1):
         return result.moved(lambda values: np.expand_dims(values, axes))
     return result
+
+
+@reads("TopK")
+def top_values(node: Node) -> Sequence[Tensor]:
+    """The values alone. Each pass of a knockout leaves a winner, and the losers for the next."""
+    draft, axis = node.draft, node.get("axis", -1)
+    count = node.setting("k", 1)[0] if node.has(1) else node.attributes["k"]
+    if not node.get("sorted", 1) and count > 1:
+        raise UnsupportedError("is supported only if its results are sorted")
+    if not 1 <= count <= min(_MOST_TOP_VALUES, node.tensor(0).shape[axis]):
+        raise UnsupportedError(f"is supported only for k from 1 to {_MOST_TOP_VALUES} entries")
+    sign = number(1 if node.get("largest", 1) else -1)
+    rest = np.moveaxis(draft.lift(algebra.multiply(draft, node.linear(0), sign)).slots, axis, -1)
+    winners = []
+    for _ in range(count):
+        level, losers = rest, [rest[..., :0]]
+        while (pairs := level.shape[-1] // 2) > 0:
+            both = np.stack([level[..., :pairs], level[..., pairs : 2 * pairs]], -1)
+            larger = algebra.largest(draft, both, np.ones(both.shape, bool)).slots
+            three = np.concatenate([both, larger[..., None]], -1)  # min = a + b − max
+            losers.append(draft.add_up(three, np.array([1.0, 1.0, -1.0])).slots)
+            level = np.concatenate([larger, level[..., 2 * pairs :]], -1)
+        winners.append(level)
+        rest = np.concatenate(losers, -1)
+    values = Variable(np.moveaxis(np.concatenate(winners, -1), -1, axis))
+    return [algebra.multiply(draft, values, sign)]
 
 
 @reads("MaxPool", "AveragePool")

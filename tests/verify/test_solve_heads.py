@@ -1,0 +1,92 @@
+"""Properties of networks that end in a Softmax or a Sigmoid. The logits are the inputs."""
+
+import numpy as np
+import pytest
+
+from tests.onnx_models import Net
+from verify import InputError, solve_property
+
+ENGINES = ["auto", pytest.param("marabou", marks=pytest.mark.needs_marabou)]
+
+
+@pytest.fixture
+def solve(tmp_path):
+    def decide(head, box, assertion, engine="auto"):
+        net, value = Net(1, len(box)), "x"
+        for op_type in head.split():
+            value = getattr(net, op_type)(value)
+        lines = [f"(declare-const {s}_{i} Real)" for s in "XY" for i in range(len(box))]
+        lines += [f"(assert (<= {low} X_{i} {high}))" for i, (low, high) in enumerate(box)]
+        (tmp_path / "p.vnnlib").write_text("\n".join([*lines, f"(assert {assertion})"]))
+        return solve_property(net.model(), tmp_path / "p.vnnlib", engine=engine, timeout=5)
+
+    return decide
+
+
+ONE, TWO, THREE = [(-1, 2)], [(0, 1), (2, 3)], [(0, 1), (2, 3), (-5, 5)]
+# A level just inside what the box reaches, and one just outside. sigmoid(−1) = 0.26894,
+# sigmoid(2) = 0.88080, sigmoid(−3) = 0.04743, and e = 2.71828.
+EDGES = [
+    ("Sigmoid", ONE, "(>= Y_0 {})", 0.8807, 0.8809),
+    ("Sigmoid", ONE, "(< (* 2 Y_0) {})", 0.538, 0.5378),
+    ("Sigmoid Log", ONE, "(<= Y_0 {})", -1.313, -1.314),
+    ("Sigmoid", TWO, "(and (> Y_0 0.7) (<= Y_1 {}))", 0.8809, 0.8807),
+    ("Softmax", TWO, "(> Y_0 {})", 0.2689, 0.269),
+    ("Softmax", TWO, "(>= Y_1 {})", 0.9525, 0.9526),
+    ("Softmax", TWO, "(<= Y_1 {})", 0.7311, 0.731),
+    ("LogSoftmax", TWO, "(>= Y_0 {})", -1.314, -1.313),
+    ("Softmax", THREE, "(>= (* {} Y_0) Y_1)", 2.719, 2.718),
+    ("Softmax", THREE, "(>= Y_1 (* {} Y_0))", 20.08, 20.09),
+    ("Softmax", THREE, "(and (<= X_2 {}) (>= Y_2 Y_1))", 2.01, 1.99),
+    ("Sigmoid", THREE, "(and (<= X_2 {}) (> Y_2 Y_1))", 2.01, 1.99),
+    ("LogSoftmax", THREE, "(>= (+ Y_0 Y_1) (+ (* 2 Y_2) {}))", 13.99, 14.01),
+]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("head", "box", "assertion", "reached", "missed"), EDGES)
+def test_a_level_is_mapped_through_the_head(solve, engine, head, box, assertion, reached, missed):
+    verdicts = [solve(head, box, assertion.format(at), engine).verdict for at in (reached, missed)]
+    assert verdicts == ["sat", "unsat"]
+
+
+def test_the_counterexample_holds_probabilities(solve):
+    found = solve("Softmax", THREE, "(>= Y_2 Y_1)")
+    np.testing.assert_allclose(
+        found.outputs, np.exp(found.witness) / np.exp(found.witness).sum(), 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("head", "assertion", "expected"),
+    [
+        ("Softmax", "(or (> Y_0 1) (< Y_1 0) (>= Y_2 1.5) (<= Y_2 -1))", "unsat"),
+        ("Softmax", "(and (<= Y_0 1) (>= Y_1 0) (< Y_2 1.5) (> Y_2 -1))", "sat"),
+        ("LogSoftmax", "(> Y_0 0)", "unsat"),
+        ("Sigmoid", "(< Y_0 0.5)", "unsat"),
+    ],
+)
+def test_levels_at_the_edges(solve, head, assertion, expected):
+    assert solve(head, THREE, assertion).verdict == expected
+
+
+def test_a_saturated_head_gives_no_witness_and_no_alarm(solve):
+    assert solve("Sigmoid", [(30, 31), (40, 41)], "(> Y_1 Y_0)").verdict in ("unknown", "timeout")
+
+
+@pytest.mark.parametrize(
+    ("head", "assertion", "message"),
+    [
+        ("Softmax", "(>= Y_0 0.5)", "final Softmax cannot be removed exactly .* Y_0:"),
+        ("Softmax", "(>= Y_0 (+ Y_1 0.1))", "Y_0, Y_1"),
+        ("LogSoftmax", "(>= Y_0 (* 2 Y_1))", "final LogSoftmax"),
+        ("Sigmoid", "(>= Y_0 (* 2 Y_1))", "final Sigmoid"),
+        ("Sigmoid", "(>= Y_0 X_0)", "X_0, Y_0"),
+        ("Sigmoid", "(>= Y_0 1)", "saturates"),
+        ("Sigmoid", "(<= Y_0 0)", "saturates"),
+        ("Sigmoid Log", "(<= Y_0 -1e30)", "saturates"),
+    ],
+)
+def test_other_conditions_are_refused_by_name(solve, head, assertion, message):
+    with pytest.raises(InputError, match=message):
+        solve(head, THREE, assertion)
