@@ -7,6 +7,7 @@ import io
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -67,8 +68,8 @@ def _frozen_copy(module: torch.nn.Module) -> torch.nn.Module:
 def _trace(module: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
     """The TorchScript exporter is a hundred times quicker, and writes no source paths."""
     buffer: Any = io.BytesIO()
-    torch._C._jit_set_onnx_log_output_stream("stderr")  # A failure prints the whole graph.
-    with warnings.catch_warnings():
+    # On failure the exporter logs the whole graph, whatever `verbose` is.
+    with warnings.catch_warnings(), patch.object(torch._C, "_jit_onnx_log", create=True):
         warnings.simplefilter("ignore")
         torch.onnx.export(
             module,

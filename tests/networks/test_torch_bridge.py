@@ -75,7 +75,7 @@ def test_a_module_that_cannot_be_exported_is_refused_in_one_line(capfd):
         load_classifier(nn.Linear(3, 2), input_shape=(4,))
     with pytest.raises(InputError, match=r"^Cannot export .*vdot.*$"):
         export_module(Function(lambda x: torch.vdot(x[0], x[0])), (3,))
-    assert not capfd.readouterr().out
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("net", [branching_cnn(), mlp(72, 5, 3)])
