@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from os import PathLike
 
 import numpy as np
 
 from networks.errors import InputError
 from queries.engines import load_engine
-from queries.grid import Block
+from queries.grid import Block, Metric
 from queries.query import Verdict
 from verify.batch import Progress
 from verify.batch.workers import EngineFailure, answer_here
@@ -58,11 +60,11 @@ def audit_run(
 def audit(
     store: Store,
     *,
-    count: int = AUDIT_COUNT,
-    seconds: float = AUDIT_SECONDS,
-    timeout: float = DEFAULT_TIMEOUT,
-    seed: int = 0,
-    progress: Progress | None = None,
+    count: int,
+    seconds: float,
+    timeout: float,
+    seed: int,
+    progress: Progress | None,
 ) -> Audit:
     """`audit_run`, for a run that is open already."""
     Settings(timeout)
@@ -88,14 +90,30 @@ def audit(
 
 
 def choose_results(results: Sequence[Result], count: int, seed: int) -> list[Result]:
-    """A random sample of the decided results: mostly `unsat`, and those first."""
+    """A stratified sample of the decided results: mostly `unsat`, and those first."""
     generator = random.Random(seed)
     unsat, sat = (
-        [result for result in results if result.verdict is verdict]
+        _stratified([result for result in results if result.verdict is verdict], generator)
         for verdict in (Verdict.UNSAT, Verdict.SAT)
     )
     sats = min(len(sat), max(count // (UNSAT_FOR_EACH_SAT + 1), count - len(unsat)))
-    return generator.sample(unsat, min(len(unsat), count - sats)) + generator.sample(sat, sats)
+    return unsat[: count - sats] + sat[:sats]
+
+
+def _stratified(results: list[Result], generator: random.Random) -> list[Result]:
+    """The metrics take turns, and so do the radii of each, from the smallest up.
+
+    Marabou slows as the radius grows, so this order confirms something of each metric early.
+    """
+    generator.shuffle(results)
+    cells: dict[Metric, dict[float, list[Result]]] = {each: defaultdict(list) for each in Metric}
+    for result in results:
+        cells[result.metric][result.eps].append(result)
+    return _in_turn(_in_turn(radii[eps] for eps in sorted(radii)) for radii in cells.values())
+
+
+def _in_turn(groups: Iterable[list[Result]]) -> list[Result]:
+    return [result for turn in zip_longest(*groups) for result in turn if result is not None]
 
 
 def _ask_again(run: Run, result: Result, timeout: float) -> Row:

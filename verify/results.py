@@ -102,6 +102,13 @@ class Audit:
         decided = (check for check in self.checks if check.verdict.decided)
         return tuple(check for check in decided if check.verdict is not check.result.verdict)
 
+    def by_metric(self) -> dict[Metric, Audit]:
+        """Every metric, also one that the audit did not reach."""
+        return {
+            metric: Audit(tuple(check for check in self.checks if check.result.metric is metric))
+            for metric in Metric
+        }
+
     def raise_contradictions(self) -> None:
         if contradicted := self.contradicted:
             result, verdict, *_ = contradicted[0]

@@ -24,6 +24,15 @@ def test_the_sample_is_seeded_and_starts_with_unsat(run):
     assert sorted(choose_results(run.results, 1000, seed=1)) == sorted(run.results)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sample_takes_the_metrics_in_turn_from_the_smallest_radius_up(run, seed):
+    chosen = choose_results(run.results, 5, seed)
+    smallest, next_up, *_ = sorted(toy.RADII)
+    assert [(result.metric, result.eps) for result in chosen[:4]] == [
+        (metric, eps) for eps in (smallest, next_up) for metric in ("fn", "fp")
+    ]
+
+
 @pytest.mark.needs_marabou
 def test_marabou_confirms_right_verdicts_and_the_run_keeps_that(run):
     audit = audit_run(run.folder, count=5)

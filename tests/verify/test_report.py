@@ -93,6 +93,20 @@ def test_a_contradiction_in_the_audit_comes_first(tmp_path):
     findings = summarise(replace(run, audit=Audit(checks))).findings
     assert findings[0].lead == "Marabou contradicts 1 verdict of this run."
     assert findings[-1].lead == "Marabou confirmed 1 of 3 audited verdicts, and contradicted 1."
+    assert findings[-1].detail.startswith("For fn it confirmed 1 unsat and 0 sat, at radii up to")
+
+
+def test_the_report_names_a_metric_that_the_audit_did_not_confirm(tmp_path):
+    run = make_run(tmp_path, {("a", "fn", 0.1): "..", ("a", "fp", 0.1): ".."})
+    first = next(result for result in run.results if result.metric == "fn")
+    audited = replace(run, audit=Audit((Check(first, Verdict.TIMEOUT, 1.0, ""),)))
+    assert (
+        summarise(audited)
+        .findings[-1]
+        .detail.startswith(
+            "It confirmed no fn verdict, and left 1 undecided. No fp verdict was audited."
+        )
+    )
 
 
 @pytest.mark.parametrize("detectors", [9, 30])

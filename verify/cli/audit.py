@@ -16,7 +16,7 @@ def audit(
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     seed: options.Seed = 0,
 ) -> None:
-    """Have Marabou answer a random sample of a run's queries again, unsat first."""
+    """Have Marabou answer a seeded sample of a run's queries again, unsat first."""
     from verify.audit import audit_run
     from verify.runs import read_run
 

@@ -114,10 +114,16 @@ def print_rates(run: Run) -> None:
 
 
 def print_audit(audit: Audit) -> None:
-    print(
-        f"Marabou was asked {len(audit.checks)} queries again: {len(audit.confirmed)} confirmed, "
-        f"{len(audit.unconfirmed)} unconfirmed, {len(audit.contradicted)} contradicted."
-    )
+    def tally(part: Audit) -> str:
+        return (
+            f"{len(part.confirmed)} confirmed, {len(part.unconfirmed)} unconfirmed, "
+            f"{len(part.contradicted)} contradicted"
+        )
+
+    print(f"Marabou was asked {len(audit.checks)} queries again: {tally(audit)}.")
+    for metric, part in audit.by_metric().items():
+        if part.checks:
+            print(f"  {metric}: {tally(part)}")
     for failure in dict.fromkeys(check.detail for check in audit.unconfirmed if check.detail):
         note(f"Unconfirmed because of an error: {failure}")
     if audit.contradicted:

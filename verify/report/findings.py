@@ -10,6 +10,7 @@ from queries.grid import NO_DETECTOR, Metric
 from queries.query import Verdict
 from verify.comparison import Comparison, MetricComparison, Scatter, View
 from verify.report import words
+from verify.results import Audit
 from verify.runs import Run
 from verify.statistics import LEVEL, MIN_POINTS, Correlation, Undefined, least_significant_r
 
@@ -260,11 +261,26 @@ def audit_outcome(run: Run) -> tuple[str, str]:
     audit = run.audit
     if audit is None:
         return "The run has not been audited.", "“veridet audit” has Marabou answer a sample again."
-    proofs = sum(check.verdict is Verdict.UNSAT for check in audit.confirmed)
+    asked = {result.metric for result in run.results}
+    tallies = [_audited(m, part) for m, part in audit.by_metric().items() if m in asked]
     return (
         f"Marabou confirmed {len(audit.confirmed)} of "
         f"{words.counted(len(audit.checks), 'audited verdict')}, "
         f"and contradicted {len(audit.contradicted) or 'none'}.",
-        f"Confirmed: {proofs} unsat and {len(audit.confirmed) - proofs} sat."
-        + (f" It left {len(audit.unconfirmed)} undecided." if audit.unconfirmed else ""),
+        f"{' '.join(tallies)} Queries were drawn at random within each metric and radius, in turn "
+        "from the smallest radius up and unsat first, so a short audit leans to the easier ones.",
     )
+
+
+def _audited(metric: Metric, audit: Audit) -> str:
+    if not audit.checks:
+        return f"No {metric} verdict was audited."
+    proofs = sum(check.verdict is Verdict.UNSAT for check in audit.confirmed)
+    text = f"It confirmed no {metric} verdict"
+    if audit.confirmed:
+        largest = words.radius(max(check.result.eps for check in audit.confirmed))
+        text = (
+            f"For {metric} it confirmed {proofs} unsat and {len(audit.confirmed) - proofs} sat, "
+            f"at radii up to {largest}"
+        )
+    return text + (f", and left {len(audit.unconfirmed)} undecided." if audit.unconfirmed else ".")
