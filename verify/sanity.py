@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from networks.arrays import Bools, Ints
+from networks.arrays import Bools, Float32, Ints
 from networks.data import Dataset
 from networks.errors import InputError
+from networks.model import Model
 from queries.grid import System
 
 FEWEST_TO_JUDGE = 50
 CHECKED_SAMPLES = 16
 _GO_ON = "or go on anyway with --force (force=True in Python)"
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +46,9 @@ class CleanSummary:
             return
         if self._near_chance():
             raise InputError(
-                f"The classifier gets {self.correct} of {count} clean samples right, which is no "
-                "better than guessing: check the scaling (--range, --mean, --std), the layout "
-                f"(--layout) and the labels, {_GO_ON}."
+                f"The classifier gets {self.correct} of {count} clean samples right, which is "
+                "little or no better than guessing: check the scaling (--range, --mean, --std), "
+                f"the layout (--layout) and the labels, {_GO_ON}."
             )
         for name, flags in self.flagged.items():
             if 2 * flags.sum() > count:
@@ -99,9 +103,39 @@ def check_clean(
 ) -> CleanSummary:
     """Show the summary, and unless forced, stop where it makes no sense."""
     numbers = range(len(data)) if samples is None else samples
-    summary = summarise_clean(system, fit(system, data), numbers)
+    data = fit(system, data)
+    summary = summarise_clean(system, data, numbers)
     if show:
         show(summary)
     if not force:
+        if len(numbers) >= FEWEST_TO_JUDGE:
+            _refuse_normalised(system.classifier.model, data.subset(numbers).x)
         summary.raise_if_senseless()
     return summary
+
+
+def _refuse_normalised(model: Model, x: Float32) -> None:
+    """Small networks stay accurate on data that is normalised twice, so accuracy does not tell.
+
+    The sign is that undoing the normalisation gives pixels: from 0 to 1, or to 255.
+    """
+    if model.normalisation is None or x.min() >= 0:
+        return
+    mean, std = model.normalisation.per_feature(model.input_shape)
+    flat = x.reshape(len(x), -1)
+    low, high = (flat.min(axis=0) * std + mean).min(), (flat.max(axis=0) * std + mean).max()
+    if any(np.allclose((low, high), (0, top), rtol=0, atol=0.01 * top) for top in (1, 255)):
+        raise InputError(
+            "The data seems to be normalised with this mean and std already: give the raw data, "
+            f"or leave out --mean and --std, {_GO_ON}."
+        )
+
+
+def note_wide_radii(radii: Sequence[float], data: Dataset) -> None:
+    """Such a query has an answer, but 8 is more often a slip for 8/255."""
+    if wide := [eps for eps in radii if eps > data.width]:
+        logger.warning(
+            "The radius %g is wider than the input range, so its region is all of it; radii are "
+            "in the data's units, as in 8/255.",
+            wide[0],
+        )

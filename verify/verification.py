@@ -7,13 +7,13 @@ from os import PathLike
 
 import numpy as np
 
-from networks.data import Dataset, DataSource, choose, load_data, parse_samples
+from networks.data import Dataset, DataSource, choose, load_data, parse_radii, parse_samples
 from networks.errors import InputError
 from queries.engines import load_engine
 from queries.grid import NO_DETECTOR, Metric, System
 from verify.batch import Progress, grid, run_batch
 from verify.runs import Run
-from verify.sanity import CleanSummary, check_clean, fit
+from verify.sanity import CleanSummary, check_clean, fit, note_wide_radii
 from verify.settings import DEFAULT_ENGINE, DEFAULT_TIMEOUT, Settings
 from verify.store import open_store
 
@@ -49,12 +49,13 @@ def verify_detectors(
     names = [detector.name for detector in system.detectors]
     if baseline or not names:
         names.insert(0, NO_DETECTOR)
-    ladder = [radii] if isinstance(radii, str) or not isinstance(radii, Iterable) else radii
+    ladder = parse_radii(radii)
+    note_wide_radii(ladder, dataset)
     queries = grid(names, numbers, ladder, [metrics] if isinstance(metrics, str) else metrics)
     if not queries:
         raise InputError("There is nothing to verify: give a radius, and for fp a detector.")
-    clean = check_clean(system, dataset, numbers, force=force, show=show_clean)
     load_engine(engine)
+    clean = check_clean(system, dataset, numbers, force=force, show=show_clean)
     with open_store(out) as store:
         return run_batch(store, system, dataset, queries, settings, progress=progress, clean=clean)
 

@@ -3,11 +3,18 @@
 from networks.data.choice import choose, split
 from networks.data.dataset import Dataset
 from networks.data.layout import Layout
-from networks.data.loading import DataSource, embedded_mnist, load_data
-from networks.data.parsing import parse_number, parse_numbers, parse_radius, parse_samples
+from networks.data.loading import NAMED_DATA, DataSource, embedded_mnist, load_data, parts_of
+from networks.data.parsing import (
+    parse_number,
+    parse_numbers,
+    parse_radii,
+    parse_radius,
+    parse_samples,
+)
 from networks.data.ranges import InputRange
 
 __all__ = [
+    "NAMED_DATA",
     "DataSource",
     "Dataset",
     "InputRange",
@@ -17,7 +24,9 @@ __all__ = [
     "load_data",
     "parse_number",
     "parse_numbers",
+    "parse_radii",
     "parse_radius",
     "parse_samples",
+    "parts_of",
     "split",
 ]

@@ -35,6 +35,11 @@ class Dataset:
     def sample_shape(self) -> tuple[int, ...]:
         return self.x.shape[1:]
 
+    @property
+    def width(self) -> float:
+        """Of the widest feature's range."""
+        return float(np.max(self.high - self.low))
+
     def subset(self, numbers: Ints | Sequence[int] | slice) -> Dataset:
         rows = numbers if isinstance(numbers, slice) else np.asarray(numbers, dtype=np.intp)
         return replace(self, x=self.x[rows], y=self.y[rows])

@@ -58,18 +58,23 @@ def idx_files(folder: Path) -> list[Path]:
 
 def find_images(folder: Path, part: str | None) -> Path:
     """The images file of that part; with no part named, the only one, or else the test part."""
-    # Keyed by prefix, since a folder often has one file both packed and unpacked.
-    sets = {
-        file.name.lower().rpartition("images")[0]: file
-        for file in reversed(idx_files(folder))
-        if "images" in file.name.lower()
-    }
-    if part is not None or len(sets) > 1:
-        words = _PART_WORDS[part or "test"]
-        sets = {prefix: file for prefix, file in sets.items() if any(w in prefix for w in words)}
+    sets = images_files(folder, part)
+    if part is None and len(sets) > 1:
+        sets = images_files(folder, "test")
     if len(sets) != 1:
         raise InputError(
             f"{folder} has {len(sets) or 'no'} IDX files of {part or 'test'} images; "
             "give the images file itself."
         )
-    return sets.popitem()[1]
+    return sets[0]
+
+
+def images_files(folder: Path, part: str | None) -> list[Path]:
+    """One file for each set of that part, though a folder often has it packed and unpacked."""
+    sets = {
+        file.name.lower().rpartition("images")[0]: file
+        for file in reversed(idx_files(folder))
+        if "images" in file.name.lower()
+    }
+    words = _PART_WORDS[part] if part else ("",)
+    return [file for prefix, file in sets.items() if any(word in prefix for word in words)]

@@ -11,11 +11,14 @@ from networks.data.raw import Raw, check_size
 from networks.errors import InputError
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
-_PART_FOLDERS = {"train": ("train", "training"), "test": ("test", "testing")}
-_OTHER_PARTS = ("val", "valid", "validation")
+_PART_OF_FOLDER = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+}
 
 
-def read_image_folder(folder: Path, part: str | None) -> Raw:
+def read_image_folder(folder: Path, part: str) -> Raw:
     """Bytes of shape (n, channels, height, width), in the order of the files' paths."""
     files, labels = [], []
     subfolders = _class_folders(folder, part)
@@ -52,15 +55,23 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _class_folders(folder: Path, part: str | None) -> list[Path]:
-    children = sorted(f for f in folder.iterdir() if f.is_dir() and not _is_hidden(f.name))
-    part_names = {*_PART_FOLDERS["train"], *_PART_FOLDERS["test"], *_OTHER_PARTS}
-    if not children or any(child.name.lower() not in part_names for child in children):
-        return children
-    for child in children:
-        if child.name.lower() in _PART_FOLDERS[part or "test"]:
-            return _class_folders(child, None)
-    raise InputError(f"{folder} has no {part or 'test'} part; give the subfolder to use.")
+def part_folders(folder: Path) -> dict[str, Path]:
+    """The subfolder of each part; empty unless all subfolders are named after parts."""
+    children = _subfolders(folder)
+    if any(child.name.lower() not in _PART_OF_FOLDER for child in children):
+        return {}
+    return {_PART_OF_FOLDER[child.name.lower()]: child for child in reversed(children)}
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(f for f in folder.iterdir() if f.is_dir() and not _is_hidden(f.name))
+
+
+def _class_folders(folder: Path, part: str) -> list[Path]:
+    parts = part_folders(folder)
+    if parts and part not in parts:
+        raise InputError(f"{folder} has no {part} part; give the subfolder to use.")
+    return _subfolders(parts.get(part, folder))
 
 
 def _pixels(file: Path) -> NDArray[Any]:

@@ -51,9 +51,8 @@ def _from_names(labels: NDArray[np.str_]) -> tuple[Ints, tuple[str, ...]]:
     if not names[0]:
         raise InputError(f"Sample {np.argmin(numbers)} has no label.")
     numeric = [name.replace(".", "", 1).isdecimal() for name in names]
-    if 2 * np.count_nonzero(np.array(numeric)[numbers]) > len(labels) and not _are_characters(
-        names
-    ):
+    mostly_numeric = 2 * np.count_nonzero(np.array(numeric)[numbers]) > len(labels)
+    if mostly_numeric and not _are_characters(names):
         odd = numeric.index(False)
         raise InputError(
             f"Most labels are numbers, but sample {np.argmax(numbers == odd)} has {names[odd]!r}."

@@ -15,14 +15,14 @@ from networks.data import idx, mnist
 from networks.data.dataset import Dataset
 from networks.data.labels import class_numbers
 from networks.data.layout import Layout
-from networks.data.numpy_files import read_npy, read_npz
+from networks.data.numpy_files import npz_parts, read_npy, read_npz
 from networks.data.ranges import InputRange, into_range, read_range
-from networks.data.raw import Raw, check_size
+from networks.data.raw import PARTS, Raw, check_size
 from networks.errors import InputError
 
 DataSource = str | PathLike[str] | Dataset | tuple[ArrayLike, ArrayLike] | ArrayLike
 
-PARTS = ("train", "test")
+NAMED_DATA = ("mnist-5k", "mnist")
 _TABLES = (".csv", ".tsv", ".txt", ".data")
 
 
@@ -47,6 +47,8 @@ def load_data(
     """
     if part not in (None, *PARTS):
         raise InputError(f"The part must be train or test, not {part!r}.")
+    if part and part not in parts_of(source):
+        raise InputError(f"The data has no {part} part, so leave out --part (`part` in a study).")
     if layout not in (None, *Layout):
         raise InputError(f"The layout must be {' or '.join(Layout)}, not {layout!r}.")
     names: tuple[str, ...] = ()
@@ -84,6 +86,23 @@ def load_data(
     return Dataset(x, y, low, high, found_names or names, Layout(layout) if layout else None)
 
 
+def parts_of(source: DataSource) -> set[str]:
+    """Which of `train` and `test` the source keeps apart."""
+    if not isinstance(source, str | PathLike):
+        return set()
+    path = Path(source).expanduser()
+    with _reading(source):
+        if not path.exists():
+            return set(PARTS) if _name(source) == "mnist" else set()
+        if not path.is_dir():
+            return npz_parts(path) if path.suffix.lower() == ".npz" else set()
+        if place := _idx_folder(path):
+            return {part for part in PARTS if idx.images_files(place, part)}
+        from networks.data.images import part_folders
+
+        return part_folders(path).keys() & PARTS
+
+
 def embedded_mnist(input_range: InputRange | None = None) -> Dataset:
     """5,000 MNIST images of shape 1×28×28. They are sorted by label: use `split` or `choose`."""
     values, labels = mnist.read_embedded()
@@ -93,17 +112,15 @@ def embedded_mnist(input_range: InputRange | None = None) -> Dataset:
 def _read(source: str | PathLike[str], part: str | None, column: str | None, labelled: bool) -> Raw:
     path = Path(source).expanduser()
     if not path.exists():
-        if str(source).lower() == "mnist-5k":
+        if _name(source) == "mnist-5k":
             return mnist.read_embedded()
-        if str(source).lower() != "mnist":
-            raise InputError(f"The data {path} does not exist.")
         part = part or "test"
         path = mnist.download(part)
     if path.is_dir():
         return _read_folder(path, part)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix == ".npz":
-        return read_npz(path, part or "test")
+        return read_npz(path, part)
     if suffix == ".npy":
         return Raw(read_npy(path))
     if suffix in _TABLES:
@@ -117,13 +134,24 @@ def _read(source: str | PathLike[str], part: str | None, column: str | None, lab
     )
 
 
+def _name(source: str | PathLike[str]) -> str:
+    """What is no file or folder must be the name of a data set."""
+    if (name := str(source).lower()) not in NAMED_DATA:
+        raise InputError(f"The data {source} does not exist.")
+    return name
+
+
+def _idx_folder(folder: Path) -> Path | None:
+    places = (folder, folder / "raw")  # torchvision keeps its IDX files in raw/
+    return next((place for place in places if place.is_dir() and idx.idx_files(place)), None)
+
+
 def _read_folder(folder: Path, part: str | None) -> Raw:
-    for place in (folder, folder / "raw"):  # torchvision keeps its IDX files in raw/
-        if place.is_dir() and idx.idx_files(place):
-            return idx.read_idx(idx.find_images(place, part))
+    if place := _idx_folder(folder):
+        return idx.read_idx(idx.find_images(place, part))
     from networks.data.images import read_image_folder
 
-    return read_image_folder(folder, part)
+    return read_image_folder(folder, part or "test")
 
 
 def _read_labels(labels: Any) -> NDArray[Any]:

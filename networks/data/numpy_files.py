@@ -8,7 +8,7 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from networks.data.raw import Raw, check_size
+from networks.data.raw import PARTS, Raw, check_size
 from networks.errors import InputError
 
 _SAMPLE_NAMES = ("x", "images", "data", "inputs", "features", "samples", "arr_0")
@@ -20,13 +20,13 @@ def read_npy(path: Path) -> NDArray[Any]:
         return _read_array(file, path.stat().st_size, path)
 
 
-def read_npz(path: Path, part: str) -> Raw:
+def read_npz(path: Path, part: str | None) -> Raw:
     """`x` and `y`, under those or other usual names, such as Keras's `x_test` and `y_test`."""
     with zipfile.ZipFile(path) as archive:
         members = {item.filename.removesuffix(".npy"): item for item in archive.infolist()}
 
         def find(names: tuple[str, ...]) -> NDArray[Any] | None:
-            wanted = [form for name in names for form in (name, f"{name}_{part}", f"{part}_{name}")]
+            wanted = {*names, *_of_part(names, "test")} if part is None else _of_part(names, part)
             found = [name for name in members if name.lower() in wanted]
             if names[0] in found:
                 found = [names[0]]
@@ -45,6 +45,16 @@ def read_npz(path: Path, part: str) -> Raw:
                 f"{path} must hold the arrays x and y, but holds {', '.join(members) or 'none'}."
             )
         return Raw(values, find(_LABEL_NAMES))
+
+
+def npz_parts(path: Path) -> set[str]:
+    with zipfile.ZipFile(path) as archive:
+        names = {name.removesuffix(".npy").lower() for name in archive.namelist()}
+    return {part for part in PARTS if names & _of_part(_SAMPLE_NAMES, part)}
+
+
+def _of_part(names: tuple[str, ...], part: str) -> set[str]:
+    return {form for name in names for form in (f"{name}_{part}", f"{part}_{name}")}
 
 
 def _read_array(file: IO[bytes], size: int, path: Path) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from networks.errors import InputError
 
@@ -30,6 +31,12 @@ def parse_radius(text: str | float) -> float:
     if radius < 0:
         raise InputError(f"A radius cannot be negative, but {text} is.")
     return abs(radius)  # -0.0 would be stored and printed as another radius than 0.0
+
+
+def parse_radii(given: str | float | Iterable[str | float]) -> list[float]:
+    """One radius or several: distinct, and in rising order."""
+    radii = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return sorted(set(map(parse_radius, radii)))
 
 
 def parse_samples(text: str, count: int) -> list[int]:

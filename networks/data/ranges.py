@@ -97,6 +97,8 @@ def _check_inside(points: Float32, low: Limit, high: Limit) -> None:
     advice = "give the right --range"
     if points.min() >= 0 and points.max() <= 255 and np.array_equal(points, np.floor(points)):
         advice += ", or --bytes to scale pixels of 0 to 255 onto it"
+    elif points.min() < lower and points.max() > upper:
+        advice += ", or if it is normalised, the raw data with --mean and --std"
     raise InputError(
         f"{place}, outside the input range {lower:.9g} to {upper:.9g} (the data runs from "
         f"{points.min():g} to {points.max():g}); {advice}."

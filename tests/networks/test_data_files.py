@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from networks.data import embedded_mnist, load_data, mnist
+from networks.data import embedded_mnist, load_data, mnist, parts_of
 from networks.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 3, 5), dtype=np.uint8)
@@ -197,3 +197,17 @@ def test_images_that_would_be_altered_are_refused(tmp_path, pixels, cause):
     write_image(tmp_path / "1/a.png", pixels)
     with pytest.raises(InputError, match=cause):
         load_data(tmp_path)
+
+
+def test_parts_are_found_in_every_kind_of_source(tmp_path):
+    write_idx(tmp_path / "idx")
+    np.savez(tmp_path / "keras.npz", x_train=SCALED, y_train=LABELS, x_test=SCALED, y_test=LABELS)
+    np.savez(tmp_path / "plain.npz", x=SCALED, y=LABELS)
+    for folder in ("both/Training", "both/test", "both/val", "one/test", "classes"):
+        write_image(tmp_path / folder / "0" / "a.png", PIXELS[0])
+    for source in (tmp_path / "idx", tmp_path / "keras.npz", tmp_path / "both"):
+        assert parts_of(source) == {"train", "test"}
+    assert parts_of(tmp_path / "one") == {"test"}
+    for source in (tmp_path / "plain.npz", tmp_path / "classes", "mnist-5k", (SCALED, LABELS)):
+        with pytest.raises(InputError, match="no test part"):
+            load_data(source, part="test")

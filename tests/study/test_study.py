@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from networks import training
 from queries import grid
 from queries.query import Answer, Verdict
 from tests.study import small
-from verify import InputError, SoundnessError, load_system, read_run, run_study
+from verify import InputError, SoundnessError, load_system, read_run, run_study, score_detectors
 from verify.cli import run
 from verify.study.record import StudyRecord, samples_with_mistakes
 
@@ -154,3 +155,46 @@ def test_a_classifier_that_guesses_stops_the_study_before_any_detector(result, t
     with pytest.raises(InputError, match="no better than guessing"):
         run_study(study, out=tmp_path)
     assert not trainings
+
+
+def test_a_source_with_both_parts_is_tested_on_its_test_part_alone(tmp_path):
+    x, y = small.arrays()
+    (x_train, x_test), (y_train, y_test) = (np.split(each, [210]) for each in (x, y))
+    np.savez(tmp_path / "d.npz", x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test)
+    np.save(tmp_path / "mine.npy", np.roll(x_test, 1, axis=0))
+    study = small.study(attack_sets={"file": tmp_path / "mine.npy"})
+    study["data"]["source"] = tmp_path / "d.npz"
+    result = run_study(study, out=tmp_path / "run", jobs=1)
+    splits, run = result.record.splits, result.run
+    np.testing.assert_array_equal(run.x, x_test[run.samples])
+    assert len(set(splits.train + splits.calibration)) == 190
+    assert min(splits.train + splits.calibration) >= splits.test_part == 30
+    calibration = x_train[np.array(splits.calibration) - 30]
+    for detector in run.system.detectors:
+        assert detector.calibrated(calibration, 0.05).threshold == detector.threshold
+    assert result.record.trials[-1].paired and result.record.trials[-1].tried == 6
+    assert "from its test part" in result.report.read_text()
+    study["data"]["test"] = 31
+    with pytest.raises(InputError, match="test part has 30 samples"):
+        run_study(study, out=tmp_path / "run")
+
+
+def test_a_swapped_polarity_that_calibration_hides_is_pointed_out(result, caplog):
+    models, data = result.run.folder / "models", small.data()
+    system = load_system(
+        models / "classifier.onnx",
+        dict.fromkeys(("right", "swapped"), models / "input.onnx"),
+        adversarial={"swapped": "low"},
+        false_alarm_rate=0.05,
+        calibration=data,
+    )
+    score_detectors(system, data, 0.25, attacks="fgsm")
+    assert "'swapped' takes attacks" in caplog.text and "'right'" not in caplog.text
+
+
+def test_without_marabou_a_study_finishes_and_says_so(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "maraboupy", None)
+    monkeypatch.delitem(sys.modules, "queries.engines.marabou", raising=False)
+    result = run_study(small.study(audit={"queries": 3}), out=tmp_path, jobs=1)
+    assert "There is no audit. Marabou is not installed" in caplog.text
+    assert "has not been audited" in result.report.read_text()

@@ -64,6 +64,7 @@ def test_verify_loads_no_heavy_library(words):
         ("--calibration samples.npz", "--false-alarm-rate"),
         ("--adversarial sideways", "sideways"),
         ("--std 0", "std"),
+        ("--part train", "no train part"),
         ("--range 0 0.5", "range"),
         ("--timeout 0", "timeout"),
         ("--timeout nan", "timeout"),
@@ -90,6 +91,26 @@ def test_bad_input_gives_one_line_and_no_run(words, capsys, extra, cause):
 @pytest.mark.parametrize("extra", ["--force", "--samples 0-48"])
 def test_senseless_inputs_are_verified_when_forced_or_too_few_to_judge(words, extra):
     assert veridet([*words, "--adversarial", "low", *extra.split()]) == 0
+
+
+@pytest.mark.parametrize(("mean", "std"), [(0.13, 0.31), (0.5, 0.5), (120, 60)])
+def test_data_that_is_normalised_twice_is_refused(words, capsys, mean, std):
+    data = toy.data(60)
+    pixels = (data.x - data.x.min()) / np.ptp(data.x) * (1 if mean < 1 else 255)
+    np.savez("once.npz", x=(pixels - mean) / std, y=data.y)
+    np.savez("raw.npz", x=pixels, y=data.y)
+    options = [*words, *f"--range -3 255 --mean {mean} --std {std} --jobs 1 --data".split()]
+    assert veridet([*options, "once.npz"]) == 1
+    assert "with this mean and std already" in capsys.readouterr().err
+    veridet([*options, "raw.npz"])
+    assert "already" not in capsys.readouterr().err
+    assert veridet([*options, "once.npz", "--force"]) == 0
+
+
+@pytest.mark.parametrize(("eps", "noted"), [("8", True), ("8/255", False), ("1", False)])
+def test_a_radius_wider_than_the_range_is_pointed_out(words, capsys, eps, noted):
+    assert veridet([*words, "--eps", eps, "--samples", "0"]) == 0
+    assert ("wider than the input range" in capsys.readouterr().err) == noted
 
 
 @pytest.mark.parametrize("command", ["audit", "report"])

@@ -11,58 +11,42 @@ from networks.data import Dataset, load_data, parse_number, parse_numbers
 from networks.errors import InputError
 from networks.normalisation import Normalisation
 from queries.grid import System
+from verify.cli.options import Inputs
 from verify.systems import PerDetector, check_names, load_system
 
 T = TypeVar("T")
 
 
-def load_inputs(
-    classifier: Path,
-    detectors: Sequence[str] | None,
-    data: str,
-    *,
-    mean: str | None,
-    std: str | None,
-    thresholds: Sequence[str] | None,
-    false_alarm_rates: Sequence[str] | None,
-    calibration: str | None,
-    adversarial: Sequence[str] | None,
-    reads: Sequence[str] | None,
-    input_range: tuple[str, str] | None,
-    labels: Path | None,
-    label_column: str | None,
-    part: str | None,
-    as_bytes: bool | None,
-    layout: str | None,
-) -> tuple[System, Dataset]:
-    if calibration and not false_alarm_rates:
+def load_inputs(given: Inputs) -> tuple[System, Dataset]:
+    if given.calibration and not given.false_alarm_rates:
         raise InputError("--calibration needs a --false-alarm-rate.")
     load = partial(
         load_data,
-        input_range=input_range,
-        label_column=label_column,
-        as_bytes=as_bytes,
-        layout=layout,
+        input_range=given.input_range,
+        label_column=given.label_column,
+        as_bytes=given.as_bytes,
+        layout=given.layout,
     )
-    dataset = load(data, labels=labels, part=part)
-    files = [named_file(word) for word in detectors or ()]
+    dataset = load(given.data, labels=given.labels, part=given.part)
+    files = [named_file(word) for word in given.detectors or ()]
     names = [name for name, _ in files]
     check_names(names)
     normalisation = None
-    if mean is not None or std is not None:
+    if given.mean is not None or given.std is not None:
         normalisation = Normalisation(
-            parse_numbers("0" if mean is None else mean, "Each mean"),
-            parse_numbers("1" if std is None else std, "Each standard deviation"),
+            parse_numbers("0" if given.mean is None else given.mean, "Each mean"),
+            parse_numbers("1" if given.std is None else given.std, "Each standard deviation"),
         )
+    rates = per_detector("--false-alarm-rate", given.false_alarm_rates, names, parse_number)
     system = load_system(
-        classifier,
+        given.classifier,
         dict(files),
         normalisation=normalisation,
-        threshold=per_detector("--threshold", thresholds, names, parse_number),
-        false_alarm_rate=per_detector("--false-alarm-rate", false_alarm_rates, names, parse_number),
-        calibration=load(calibration, labelled=False) if calibration else dataset,
-        adversarial=per_detector("--adversarial", adversarial, names, _word),
-        reads=per_detector("--reads", reads, names, _word),
+        threshold=per_detector("--threshold", given.thresholds, names, parse_number),
+        false_alarm_rate=rates,
+        calibration=load(given.calibration, labelled=False) if given.calibration else dataset,
+        adversarial=per_detector("--adversarial", given.adversarial, names, _word),
+        reads=per_detector("--reads", given.reads, names, _word),
     )
     return system, dataset
 

@@ -1,5 +1,9 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,3 +111,40 @@ Engine = Annotated[
 ]
 Timeout = Annotated[float, _option("--timeout", "SECONDS", "Engine", "The time for each query.")]
 Jobs = Annotated[int | None, _option("--jobs", "N", "Engine", "Cores to use. Default: all.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """The options that name a command's networks and data."""
+
+    classifier: Classifier
+    detectors: Detectors = None
+    data: Data
+    mean: Mean = None
+    std: Std = None
+    thresholds: Thresholds = None
+    false_alarm_rates: FalseAlarmRates = None
+    calibration: Calibration = None
+    adversarial: Adversarial = None
+    reads: Reads = None
+    input_range: Range = None
+    labels: Labels = None
+    label_column: LabelColumn = None
+    part: Part = None
+    as_bytes: Bytes = None
+    layout: Layout = None
+
+
+def takes_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Inputs` as options, in place of the command's first parameter."""
+    shared = signature(Inputs).parameters
+    _, *own = signature(command).parameters.values()
+    parameters = [*shared.values(), *(each.replace(kind=each.KEYWORD_ONLY) for each in own)]
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        command(Inputs(**{name: given.pop(name) for name in shared}), **given)
+
+    with_options.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from networks.errors import InputError
 from verify.cli import options
 from verify.cli.console import note, print_clean, print_table, progress_bar
 
@@ -15,10 +16,9 @@ if TYPE_CHECKING:
 HEADER = ("detector", "metric", "inputs", "eps", "counted", "mistakes", "rate", "ROC AUC")
 
 
+@options.takes_inputs
 def score(
-    classifier: options.Classifier,
-    data: options.Data,
-    detectors: options.Detectors = None,
+    inputs: options.Inputs,
     eps: Annotated[
         list[str] | None,
         typer.Option("--eps", metavar="E", help="A radius for attacks and noise; repeat for more."),
@@ -45,51 +45,20 @@ def score(
         Path | None,
         typer.Option("--out", metavar="PATH", help="A .csv to write, or a folder for scores.csv."),
     ] = None,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    thresholds: options.Thresholds = None,
-    false_alarm_rates: options.FalseAlarmRates = None,
-    calibration: options.Calibration = None,
-    adversarial: options.Adversarial = None,
-    reads: options.Reads = None,
     samples: options.Samples = None,
     count: options.Count = None,
     seed: options.Seed = 0,
-    input_range: options.Range = None,
-    labels: options.Labels = None,
-    label_column: options.LabelColumn = None,
-    part: options.Part = None,
-    as_bytes: options.Bytes = None,
-    layout: options.Layout = None,
     force: options.Force = False,
 ) -> None:
     """Ordinary test-set scores: missed attacks, false alarms and ROC AUC. Nothing is proved."""
     from networks.attacks import DEFAULT_ITERATIONS
-    from networks.errors import InputError
     from verify.cli.inputs import load_inputs
     from verify.study.scoring import score_detectors
 
-    if not detectors:
+    if not inputs.detectors:
         raise InputError("There is nothing to score: give a --detector.")
     target = _target(out) if out else None
-    system, dataset = load_inputs(
-        classifier,
-        detectors,
-        data,
-        mean=mean,
-        std=std,
-        thresholds=thresholds,
-        false_alarm_rates=false_alarm_rates,
-        calibration=calibration,
-        adversarial=adversarial,
-        reads=reads,
-        input_range=input_range,
-        labels=labels,
-        label_column=label_column,
-        part=part,
-        as_bytes=as_bytes,
-        layout=layout,
-    )
+    system, dataset = load_inputs(inputs)
     with progress_bar("Attacking") as progress:
         scores = score_detectors(
             system,
@@ -115,7 +84,6 @@ def score(
 
 
 def _attack_sets(words: list[str], radii: list[str]) -> "dict[str, AttackSet]":
-    from networks.errors import InputError
     from verify.cli.inputs import named_file
     from verify.study.attack_sets import AttackSet
 
@@ -130,7 +98,6 @@ def _attack_sets(words: list[str], radii: list[str]) -> "dict[str, AttackSet]":
 
 def _target(out: Path) -> Path:
     """Only an earlier table of this command's may be replaced: never data, or a study's scores."""
-    from networks.errors import InputError
     from verify.study.model_files import MODELS_FOLDER
     from verify.study.score_table import SCORES_FILE, Score
 

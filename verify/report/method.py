@@ -52,8 +52,10 @@ def _data(record: StudyRecord) -> str:
     text = (
         f"The data ({record.data}) was split by seed {record.seed} into {len(splits.train):,} "
         f"training, {len(splits.calibration):,} calibration and {len(splits.test):,} test samples, "
-        "with none in two parts. Every test sample was scored and verified."
+        "with none in two sets. Every test sample was scored and verified."
     )
+    if splits.test_part:
+        text += " The test samples come from its test part, and the others from its training part."
     if attacks:
         text += (
             f" The test set's attacks are {words.listed(list(attacks), most=12)}; one counts only "

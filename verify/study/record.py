@@ -84,11 +84,16 @@ class RadiusLadder:
 
 @dataclass(frozen=True)
 class Splits:
-    """Three disjoint sets of samples. Every `test` sample is scored and verified."""
+    """Three disjoint sets of samples. Every `test` sample is scored and verified.
+
+    Where the source's own parts are kept, `test_part` is the size of its test part. The training
+    part is numbered on from there, and holds all of `train` and `calibration`.
+    """
 
     train: Samples
     calibration: Samples
     test: Samples
+    test_part: int | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from networks.attacks import Attack
-from networks.data import Dataset, DataSource, load_data
+from networks.data import Dataset, DataSource
 from networks.errors import InputError, SoundnessError
 from queries.engines import load_engine
 from queries.grid import NO_DETECTOR, Metric, System
@@ -22,7 +22,7 @@ from verify.batch import Progress, Settings, grid, run_batch
 from verify.exports import remove_exports
 from verify.results import Result
 from verify.runs import MAIN, Run, read_run
-from verify.sanity import CleanSummary, check_clean
+from verify.sanity import CleanSummary, check_clean, note_wide_radii
 from verify.store import Store, open_store
 from verify.study.attack_sets import AttackSet, JudgedSet, judge_set
 from verify.study.crosscheck import cross_check
@@ -35,7 +35,7 @@ from verify.study.record import RECORD, RadiusLadder, Splits, StudyRecord
 from verify.study.score_table import SCORES_FILE, Scores
 from verify.study.scoring import run_trials
 from verify.study.spec import Study, describe_source
-from verify.study.splits import split_samples
+from verify.study.splits import load_and_split
 
 # Opens a progress display for a stage, given its label.
 Stages = Callable[[str], AbstractContextManager[Progress | None]]
@@ -81,8 +81,9 @@ def run_study(
     settings = Settings(spec.verification.timeout, spec.verification.engine, jobs)
     load_engine(settings.engine)
     check_inputs_are_safe(spec, Path(out))
-    dataset = _load_data(spec)
-    splits = split_samples(spec, dataset)
+    dataset, splits = load_and_split(spec)
+    listed = (spec.verification.fn_radii, spec.verification.fp_radii)
+    note_wide_radii([eps for radii in listed for eps in radii or ()], dataset)
     with open_store(out, kind="study") as store:
         with stages("Training") as progress:
             system, dataset = build_system(store, spec, dataset, splits, force, progress)
@@ -112,8 +113,9 @@ class _Steps:
 
     def judge_attack_sets(self) -> list[JudgedSet]:
         classifier, test = self.system.classifier, np.array(self.splits.test)
+        attacked = self.data.subset(slice(self.splits.test_part))
         return [
-            judge_set(each.name, AttackSet(each.file, each.eps), classifier, self.data, test)
+            judge_set(each.name, AttackSet(each.file, each.eps), classifier, attacked, test)
             for each in self.spec.attack_sets
         ]
 
@@ -126,12 +128,11 @@ class _Steps:
             raise InputError(
                 "No calibration sample is classified correctly, so none fixes a radius."
             )
-        width = float(np.max(self.data.high - self.data.low))
         ladders = {}
         for metric, radii in ((Metric.FN, wanted.fn_radii), (Metric.FP, wanted.fp_radii)):
             if radii != ():
                 rule = HeadlineRule(metric, partial(self._probe, metric, samples), len(samples))
-                ladders[metric.value] = rule.ladder(radii, width)
+                ladders[metric.value] = rule.ladder(radii, self.data.width)
         return ladders
 
     def _probe(
@@ -239,17 +240,4 @@ def _overridden(
             data=spec.data.model_copy(update=given(source=data)),
             verification=spec.verification.model_copy(update=given(engine=engine, timeout=timeout)),
         )
-    )
-
-
-def _load_data(spec: Study) -> Dataset:
-    wanted = spec.data
-    return load_data(
-        wanted.source,
-        labels=wanted.labels,
-        input_range=None if wanted.range is None else (wanted.range[0], wanted.range[1]),
-        part=wanted.part,
-        label_column=wanted.label_column,
-        as_bytes=wanted.as_bytes,
-        layout=wanted.layout,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -10,16 +11,22 @@ import numpy as np
 from detectors.scores import roc_auc
 from networks.arrays import Ints
 from networks.attacks import ATTACKS, DEFAULT_ITERATIONS, Attack, attack_name
-from networks.data import Dataset, DataSource, load_data, parse_radius
+from networks.data import Dataset, DataSource, load_data, parse_radii
 from networks.errors import InputError
 from queries.grid import NO_DETECTOR, System
 from verify.batch import Progress
-from verify.sanity import CleanSummary, check_clean
+from verify.sanity import CleanSummary, check_clean, note_wide_radii
 from verify.study.attack_sets import AttackSet, JudgedSet, judge_set
 from verify.study.examples import Examples, attacked, judge, noisy
 from verify.study.record import Trial
 from verify.study.score_table import Scores
 from verify.verification import choose_samples
+
+# With this many attacks, so low an AUC is not chance: the scores run the other way.
+BACKWARD_AUC = 0.3
+FEWEST_ATTACKS = 20
+
+logger = logging.getLogger(__name__)
 
 
 def score_detectors(
@@ -41,8 +48,7 @@ def score_detectors(
 
     `attacks` are all of the table's unless given. The samples are chosen as in `verify_detectors`.
     """
-    given = [radii] if isinstance(radii, str) or not isinstance(radii, Iterable) else radii
-    ladder = sorted(set(map(parse_radius, given)))
+    ladder = parse_radii(radii)
     if not ladder and (attacks or not attack_sets):
         raise InputError("Give a radius to attack at (--eps), or an attack set (--attack-set).")
     if iterations < 1:
@@ -51,7 +57,8 @@ def score_detectors(
     chosen = [Attack(attack_name(name), eps, iterations) for name in names for eps in ladder]
     classifier = system.classifier
     dataset = data if isinstance(data, Dataset) else load_data(data)
-    dataset = dataset.fitted(classifier.model.input_shape, classifier.classes)
+    dataset = dataset.fitted(classifier.input_shape, classifier.classes)
+    note_wide_radii(ladder, dataset)
     numbers = np.array(choose_samples(dataset, samples, count, seed))
     check_clean(system, dataset, numbers.tolist(), force=force, show=show_clean)
     judged = [
@@ -120,4 +127,18 @@ def run_trials(
         trials.append(
             trial("file", each.name, each.eps, each.examples, {}, each.numbers, each.paired)
         )
+    _note_backward_detectors(system, trials)
     return tuple(trials)
+
+
+def _note_backward_detectors(system: System, trials: Sequence[Trial]) -> None:
+    """A calibrated threshold hides a swapped polarity from the check on clean samples."""
+    large = [each for each in trials if each.adversarial and len(each.counted) >= FEWEST_ATTACKS]
+    for name in (detector.name for detector in system.detectors):
+        areas = [area for each in large if (area := each.auc[name]) is not None]
+        if areas and max(areas) < BACKWARD_AUC:
+            logger.warning(
+                "The detector %r takes attacks for more harmless than clean samples (ROC AUC at "
+                "most %.2f): check its polarity (--adversarial).",
+                *(name, max(areas)),
+            )

@@ -21,14 +21,12 @@ from pydantic import (
 
 from detectors.families import FAMILIES, Family
 from networks.attacks import ATTACKS, DEFAULT_ITERATIONS, attack_name
-from networks.data import parse_number, parse_radius
+from networks.data import NAMED_DATA, parse_number, parse_radius
 from networks.errors import InputError
 from networks.training import ONE_OR_MANY, Count, Positive, Recipe, Settings
 from verify.settings import DEFAULT_ENGINE, DEFAULT_TIMEOUT
 from verify.systems import check_names
 
-EMBEDDED = "mnist-5k"
-NAMED_DATA = (EMBEDDED, "mnist")
 CLASSIFIER = "classifier"
 
 
@@ -62,7 +60,7 @@ Natural = Annotated[int, Field(strict=True, ge=0)]
 
 
 class DataSpec(Settings):
-    source: Located = EMBEDDED
+    source: Located = "mnist-5k"
     labels: Located | None = None
     label_column: str | None = None
     part: Literal["train", "test"] | None = None
