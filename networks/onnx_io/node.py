@@ -18,7 +18,10 @@ class InnerHeadError(Exception):
 
 @dataclass(frozen=True)
 class Node:
-    """`inputs` holds None for an omitted one. `batch` is the size that the file fixes, else 1."""
+    """`inputs` holds None for an omitted one. `batch` is the size that the file fixes, else 1.
+
+    `dtype` is the type of the network's input.
+    """
 
     proto: NodeProto
     description: str
@@ -26,6 +29,7 @@ class Node:
     attributes: dict[str, Any]
     opset: int
     batch: int
+    dtype: type
     draft: Draft
 
     def has(self, place: int) -> bool:

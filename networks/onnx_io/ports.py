@@ -14,7 +14,7 @@ from networks.arrays import Ints
 from networks.limits import require_within_limit
 from networks.onnx_io.tensors import UnsupportedError
 
-FLOAT_TYPES = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
+FLOAT_TYPES: dict[int, type] = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
 
 
 @dataclass(frozen=True, eq=False)

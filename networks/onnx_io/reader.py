@@ -81,6 +81,7 @@ class _Walk:
         self.draft = Draft(port.size)
         self.tensors: dict[str, Tensor] = {}
         self.stored: dict[str, onnx.TensorProto] = {}
+        self.unread: dict[str, str] = {}  # Further outputs, such as indices, and their nodes.
 
     def feed(self, normalisation: tuple[Float32, Float32] | None) -> None:
         port = self.port
@@ -114,7 +115,11 @@ class _Walk:
                     f"{description} has inputs or attributes that do not fit ({error})"
                 ) from error
             self.tensors.update(zip(proto.output, results, strict=False))
-        return [self._look_up(name) for name in names]
+            self.unread.update(dict.fromkeys(proto.output[len(results) :], description))
+        try:
+            return [self._look_up(name) for name in names]
+        except UnsupportedError as error:
+            raise UnsupportedError(f"its output {error}") from None
 
     def _apply(self, proto: onnx.NodeProto, description: str) -> Sequence[Tensor]:
         key = proto.op_type
@@ -124,8 +129,8 @@ class _Walk:
             raise UnsupportedError("is not supported")
         inputs = [self._look_up(name) if name else None for name in proto.input]
         attributes = {each.name: _attribute_value(each) for each in proto.attribute}
-        batch = self.port.batch or 1
-        node = Node(proto, description, inputs, attributes, self.opset, batch, self.draft)
+        batch, dtype = self.port.batch or 1, self.port.dtype
+        node = Node(proto, description, inputs, attributes, self.opset, batch, dtype, self.draft)
         if key == "If":
             branch = attributes["then_branch" if node.constant(0).array.item() else "else_branch"]
             return self.evaluate(branch, [value.name for value in branch.output])
@@ -134,6 +139,10 @@ class _Walk:
 
     def _look_up(self, name: str) -> Tensor:
         if name not in self.tensors:
+            if name in self.unread:
+                raise UnsupportedError(
+                    f"needs {name!r}, but only the first output of {self.unread[name]} is supported"
+                )
             if name not in self.stored:
                 raise UnsupportedError(f"needs the tensor {name!r}, which nothing supported gives")
             array = numpy_helper.to_array(self.stored[name])

@@ -101,6 +101,8 @@ def test_damaged_files_are_refused_or_read_rightly():
     [
         (lambda net: net.Sin("x", name="odd"), "operator Sin .node 'odd'. is not supported"),
         (lambda net: net.Relu("x", domain="custom"), "operator Relu"),
+        (lambda net: net.Cast(net.TopK("x", [1], outputs=2)[1], to=1), "output of operator TopK"),
+        (lambda net: net.TopK("x", [2], sorted=0, outputs=2), "TopK .* sorted"),
         (lambda net: net.Mul("x", "x"), "Mul .* both depend"),
         (lambda net: net.Div(1.0, "x"), "Div .* constant divisor"),
         (lambda net: net.Div("x", 0.0), "Div .* infinite"),
@@ -145,6 +147,7 @@ def test_inputs_that_cannot_be_used_are_refused():
     [
         ((1, 10**6, 10**6), lambda net: net.Relu("x")),
         ((1, 4), lambda net: net.Relu(net.Expand("x", [10**9, 4]))),
+        ((1, 4), lambda net: net.TopK(net.Expand("x", [10**7, 4]), [4], outputs=2)),
         ((1, 4), lambda net: net.Tile("x", [10**10, 10**10])),
         ((1, 4), lambda net: net.Pad("x", [0, 0, 2**62, 2**62])),
         ((1, 4), lambda net: net.Add("x", net.ConstantOfShape([10**9, 4]))),
@@ -203,6 +206,12 @@ def test_an_input_without_a_batch_axis_in_float64():
     assert model.run(np.ones((70, 3))).tolist() == [[6.0]] * 70
     with pytest.raises(InputError, match=r"shape \(3,\), but the samples have shape \(2,\)"):
         model.run(np.ones((3, 2)))
+
+
+def test_a_constant_cast_like_a_float64_tensor_keeps_its_digits():
+    net = Net(1, 1, element=TensorProto.DOUBLE)
+    net.Add("x", net.CastLike([0.1], "x"))
+    assert load_model(net.model()).graph.evaluate(np.zeros((1, 1))).item() == 0.1
 
 
 def test_input_shape_fills_open_sizes():

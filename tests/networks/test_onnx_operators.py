@@ -323,6 +323,26 @@ def random_network(draw):
 
 
 @case
+def gather_elements(draw):
+    net = draw.net()
+    axis = draw.axes(len(net.shape))[0]
+    shape = [draw.int(1, size) for size in net.shape]
+    shape[axis] = draw.int(1, 5)
+    indices = draw.random.integers(-net.shape[axis], net.shape[axis], shape)
+    net.GatherElements("x", indices, axis=axis)
+    return net
+
+
+@case
+def gather_nd(draw):
+    net, shared = draw.net(draw.ints(2, 4, 3)), draw.int(0, 2)
+    sizes = np.array(net.shape[shared : draw.int(shared + 1, 4)])
+    shape = *net.shape[:shared], *draw.ints(1, 3, draw.int(0, 2)), len(sizes)
+    net.GatherND("x", draw.random.integers(-sizes, sizes, shape), batch_dims=shared)
+    return net
+
+
+@case
 def top_k(draw):
     net = draw.net(draw.ints(1, 7, 2), opset=draw.one(9, 10, 17))
     axis = draw.one(1, 2, -1)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -238,6 +239,17 @@ def test_a_dead_child_is_replaced():
     assert "the end of its process" in ask()[0]
     assert ask()[0] == "unsat"
     process.close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_marabou_can_drop_no_file_where_it_works(tmp_path, monkeypatch):
+    from queries.engines.marabou import MarabouProcess
+
+    monkeypatch.chdir(tmp_path)
+    with closing(MarabouProcess()) as process:
+        assert "KeyError" in process.ask({}, time.monotonic() + 60)[0]
+        with pytest.raises(FileNotFoundError):
+            Path(f"/proc/{process._child.pid}/cwd/failedMarabouQuery.ipq").touch()
 
 
 def wait_for(condition):

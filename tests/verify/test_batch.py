@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from networks.normalisation import Normalisation
 from queries.engines import load_engine
 from queries.grid import Metric, QueryId
 from queries.query import Answer, Outcome, Verdict
@@ -112,6 +113,11 @@ def test_names_and_numbers_are_no_part_of_a_key(tmp_path, script):
     assert len(toy.read_csv(tmp_path)) == 2 * 3 * len(toy.RADII) * 2
 
 
+def changed_system(classifier=None, **options):
+    detectors = {"guard": toy.detector()}
+    return {"system": toy.load_system(classifier or toy.classifier(), detectors, **options)}
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -122,6 +128,14 @@ def test_names_and_numbers_are_no_part_of_a_key(tmp_path, script):
         lambda: {"data": load_data((DATA.x, 1 - DATA.y))},
         lambda: {"data": load_data((DATA.x / 3 + 0.001, DATA.y))},
         lambda: {"data": load_data(DATA, input_range=(0, 2))},
+        lambda: {"data": load_data(DATA, input_range=(-1, 1))},
+        lambda: {"data": load_data(DATA, input_range=(0, [1, 1, 1, 2]))},
+        lambda: changed_system(adversarial="low"),
+        lambda: changed_system(normalisation=Normalisation(mean=0.01)),
+        lambda: changed_system(normalisation=Normalisation(std=[1, 1, 1, 2])),
+        lambda: changed_system(reads="h"),
+        lambda: changed_system(false_alarm_rate=0.1, calibration=DATA),
+        lambda: changed_system(toy.network([[1, 0, 0, 0], [0, 1 + 2**-23, 0, 0]], [0, 0])),
     ],
 )
 def test_changed_content_is_never_answered_from_the_record(tmp_path, script, change):

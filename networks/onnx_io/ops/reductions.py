@@ -52,6 +52,7 @@ def top_values(node: Node) -> Sequence[Tensor]:
         raise UnsupportedError("is supported only if its results are sorted")
     if not 1 <= count <= min(_MOST_TOP_VALUES, node.tensor(0).shape[axis]):
         raise UnsupportedError(f"is supported only for k from 1 to {_MOST_TOP_VALUES} entries")
+    algebra.require_size([3 * count, *node.tensor(0).shape])
     sign = number(1 if node.get("largest", 1) else -1)
     rest = np.moveaxis(draft.lift(algebra.multiply(draft, node.linear(0), sign)).slots, axis, -1)
     winners = []

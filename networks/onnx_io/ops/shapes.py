@@ -39,8 +39,9 @@ def dropout(node: Node) -> Tensor:
 def cast(node: Node) -> Tensor:
     tensor, target = node.tensor(0), node.get("to", TensorProto.FLOAT)
     like = node.inputs[-1]
-    if node.proto.op_type == "CastLike" and isinstance(like, Constant):
-        target = helper.np_dtype_to_tensor_dtype(like.array.dtype)
+    if node.proto.op_type == "CastLike":
+        dtype = like.array.dtype if isinstance(like, Constant) else np.dtype(node.dtype)
+        target = helper.np_dtype_to_tensor_dtype(dtype)
     if not isinstance(tensor, Constant):
         if target not in FLOAT_TYPES:
             raise UnsupportedError(f"to {TensorProto.DataType.Name(target)} is not supported")
@@ -104,6 +105,24 @@ def gather(node: Node) -> Tensor:
     axis = normalize_axis_index(node.get("axis", 0), len(tensor.shape))
     algebra.require_size([*tensor.shape[:axis], *indices.shape, *tensor.shape[axis + 1 :]])
     return tensor.moved(lambda values: values.take(indices, axis))
+
+
+@reads("GatherElements")
+def gather_elements(node: Node) -> Tensor:
+    indices = node.constant(1).array
+    algebra.require_size(indices.shape)
+    index = list(np.indices(indices.shape, sparse=True))
+    index[node.get("axis", 0)] = indices
+    return node.tensor(0).moved(lambda values: values[tuple(index)])
+
+
+@reads("GatherND")
+def gather_nd(node: Node) -> Tensor:
+    """The last axis of the indices holds coordinates, which start after `batch_dims` axes."""
+    tensor, indices, shared = node.tensor(0), node.constant(1).array, node.get("batch_dims", 0)
+    algebra.require_size([*indices.shape[:-1], *tensor.shape[shared + indices.shape[-1] :]])
+    index = *np.indices(indices.shape[:-1], sparse=True)[:shared], *np.moveaxis(indices, -1, 0)
+    return tensor.moved(lambda values: values[index])
 
 
 @reads("Slice")
