@@ -39,7 +39,7 @@ def marabou_missing() -> str | None:
 
 
 def audit_run(
-    folder: str | PathLike[str],
+    run: Run | str | PathLike[str],
     *,
     count: int = AUDIT_COUNT,
     seconds: float = AUDIT_SECONDS,
@@ -51,7 +51,7 @@ def audit_run(
 
     The checks are kept in the run, for its report. Call `raise_contradictions` on the result.
     """
-    with open_store(folder, kind=None) as store:
+    with open_store(run.folder if isinstance(run, Run) else run, kind=None) as store:
         return audit(
             store, count=count, seconds=seconds, timeout=timeout, seed=seed, progress=progress
         )

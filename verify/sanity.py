@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from networks.arrays import Bools, Float32, Ints
-from networks.data import Dataset
+from networks.data import Dataset, DataSource, load_data
 from networks.errors import InputError
 from networks.model import Model
 from queries.grid import System
@@ -67,8 +67,11 @@ class CleanSummary:
         return bool(accuracy < chance + margin or (constant and accuracy < 0.9))
 
 
-def fit(system: System, data: Dataset) -> Dataset:
+def fit(system: System, source: DataSource) -> Dataset:
     """The data in the classifier's order of features, and in its own shape if that is the same."""
+    if not isinstance(system, System):
+        raise InputError("The networks must come from load_system(classifier, detectors).")
+    data = source if isinstance(source, Dataset) else load_data(source)
     fitted = data.fitted(system.classifier.input_shape, system.classifier.classes)
     reshaped = fitted.x.size == data.x.size and np.may_share_memory(fitted.x, data.x)
     return replace(fitted, x=data.x) if reshaped else fitted

@@ -6,6 +6,7 @@ import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 
 from networks.errors import InputError
@@ -26,12 +27,12 @@ class Settings:
     jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.timeout < math.inf:
+        if not (isinstance(self.timeout, Real) and 0 < self.timeout < math.inf):
             raise InputError(
-                f"The timeout must be a positive number of seconds, not {self.timeout}."
+                f"The timeout must be a positive number of seconds, not {self.timeout!r}."
             )
-        if self.jobs is not None and self.jobs < 1:
-            raise InputError(f"The number of jobs must be at least 1, not {self.jobs}.")
+        if self.jobs is not None and not (isinstance(self.jobs, Integral) and self.jobs >= 1):
+            raise InputError(f"The number of jobs must be 1, 2 or more, not {self.jobs!r}.")
 
     @property
     def cores(self) -> int:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from detectors.detector import Detector
 from detectors.loading import load_detector
 from networks.classifier import Classifier, load_classifier
-from networks.data import DataSource, load_data
+from networks.data import DataSource, load_data, parse_number
 from networks.errors import InputError
+from networks.normalisation import Normalisation
 from queries.grid import NO_DETECTOR, System
 
 if TYPE_CHECKING:
     from networks.model import Source
-    from networks.normalisation import Normalisation
 
 T = TypeVar("T")
 # One value for all the detectors, or values for some of them by name.
@@ -41,6 +41,10 @@ def load_system(
     data is flagged. `adversarial` is the side or class of a detector's output that means an
     attack, and `reads` the classifier's tensor that a detector takes in place of the input.
     """
+    if not isinstance(normalisation, Normalisation | None):
+        raise InputError("The normalisation must be given as Normalisation(mean, std).")
+    if calibration is not None and false_alarm_rate is None:
+        raise InputError("Calibration data needs a --false-alarm-rate (`false_alarm_rate`).")
     if not isinstance(classifier, Classifier):
         classifier = load_classifier(
             classifier, normalisation=normalisation, input_shape=input_shape
@@ -52,6 +56,7 @@ def load_system(
     options = {"threshold": threshold, "adversarial": adversarial, "reads": reads}
     values = {option: _spread(given, sources) for option, given in options.items()}
     rates = _spread(false_alarm_rate, sources)
+    rates = {name: parse_number(rate, "A false-alarm rate") for name, rate in rates.items()}
     for name in rates.keys() & values["threshold"].keys():
         if isinstance(threshold, Mapping) == isinstance(false_alarm_rate, Mapping):
             raise InputError(f"Give {name!r} a threshold or a false-alarm rate, not both.")

@@ -7,7 +7,7 @@ from os import PathLike
 
 import numpy as np
 
-from networks.data import Dataset, DataSource, choose, load_data, parse_radii, parse_samples
+from networks.data import Dataset, DataSource, choose, parse_radii, parse_samples
 from networks.errors import InputError
 from queries.engines import load_engine
 from queries.grid import NO_DETECTOR, Metric, System
@@ -44,7 +44,7 @@ def verify_detectors(
     `error`; `Run.raise_errors` turns them into an exception.
     """
     settings = Settings(timeout, engine, jobs)
-    dataset = fit(system, data if isinstance(data, Dataset) else load_data(data))
+    dataset = fit(system, data)
     numbers = choose_samples(dataset, samples, count, seed)
     names = [detector.name for detector in system.detectors]
     if baseline or not names:
@@ -69,9 +69,9 @@ def choose_samples(
     elif isinstance(samples, str):
         numbers = parse_samples(samples, len(data))
     else:
-        listed = np.asarray(list(samples))
+        listed = np.asarray(list(samples) if isinstance(samples, Iterable) else samples)
         if listed.ndim != 1 or listed.dtype.kind not in "iu":
-            raise InputError("The samples must be a list of one or more whole numbers.")
+            raise InputError("`samples` lists one or more sample numbers, and `count` draws some.")
         numbers = parse_samples(",".join(map(str, listed)), len(data))
     if count is None:
         return numbers

@@ -22,6 +22,8 @@ def split(labels: Ints, sizes: Sequence[int], seed: int = 0) -> list[Ints]:
 
 def choose(labels: Ints, count: int, seed: int = 0) -> Ints:
     """`count` stratified sample numbers, sorted. A larger count keeps those of a smaller one."""
+    if not isinstance(count, int | np.integer):
+        raise InputError(f"The number of samples must be a whole number, not {count!r}.")
     if count < 1:
         raise InputError(f"At least one sample must be chosen, not {count}.")
     return np.sort(split(labels, [count], seed)[0])
@@ -29,6 +31,8 @@ def choose(labels: Ints, count: int, seed: int = 0) -> Ints:
 
 def _stratified_order(labels: Ints, seed: int) -> Ints:
     """Every class is shuffled and spread evenly over (0, 1); samples are read off left to right."""
+    if not isinstance(seed, int | np.integer):
+        raise InputError(f"A seed must be a whole number, not {seed!r}.")
     if seed < 0:
         raise InputError(f"A seed cannot be negative, but {seed} is.")
     random = np.random.default_rng(seed)

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from networks.data import idx, mnist
 from networks.data.dataset import Dataset
+from networks.data.in_memory import as_array, read_in_memory
 from networks.data.labels import class_numbers
 from networks.data.layout import Layout
 from networks.data.numpy_files import npz_parts, read_npy, read_npz
@@ -20,7 +21,7 @@ from networks.data.ranges import InputRange, into_range, read_range
 from networks.data.raw import PARTS, Raw, check_size
 from networks.errors import InputError
 
-DataSource = str | PathLike[str] | Dataset | tuple[ArrayLike, ArrayLike] | ArrayLike
+DataSource = str | PathLike[str] | Dataset | ArrayLike | Iterable[Any]
 
 NAMED_DATA = ("mnist-5k", "mnist")
 _TABLES = (".csv", ".tsv", ".txt", ".data")
@@ -39,11 +40,12 @@ def load_data(
 ) -> Dataset:
     """Labelled samples from a file, a folder, a name (`mnist`, `mnist-5k`) or arrays.
 
-    Arrays are NumPy or torch: a pair (x, y), or x with `labels`. `input_range` is 0 to 1 unless
-    given; a limit is a number, one per feature, or either as text. `part` is `train` or `test`,
-    where the source has both (`test` unless given). `as_bytes` says whether the values are
-    pixels of 0 to 255, to be scaled onto the range; by default their type decides. With
-    `labelled` false, as for calibration, data that has no labels is taken as all of class 0.
+    Arrays are NumPy or torch: a pair (x, y), x with `labels`, a dictionary of x and y, or a torch
+    data set or loader. `input_range` is 0 to 1 unless given; a limit is a number, one per feature,
+    or either as text. `part` is `train` or `test`, where the source has both (`test` unless given).
+    `as_bytes` says whether the values are pixels of 0 to 255, to be scaled onto the range; by
+    default their type decides. With `labelled` false, as for calibration, data that has no labels
+    is taken as all of class 0.
     """
     if part not in (None, *PARTS):
         raise InputError(f"The part must be train or test, not {part!r}.")
@@ -59,10 +61,8 @@ def load_data(
     elif isinstance(source, str | PathLike):
         with _reading(source):
             raw = _read(source, part, label_column, labelled=labelled and labels is None)
-    elif isinstance(source, tuple) and len(source) == 2 and labels is None:
-        raw = Raw(_as_array(source[0]), _as_array(source[1]))
     else:
-        raw = Raw(_as_array(source))
+        raw = read_in_memory(source, labels_apart=labels is not None)
     values, stored = raw.values, raw.labels if labels is None else _read_labels(labels)
 
     if values.dtype.kind not in "biuf":
@@ -156,7 +156,7 @@ def _read_folder(folder: Path, part: str | None) -> Raw:
 
 def _read_labels(labels: Any) -> NDArray[Any]:
     if not isinstance(labels, str | PathLike):
-        return _as_array(labels)
+        return as_array(labels)
     path = Path(labels).expanduser()
     with _reading(path):
         if path.suffix.lower() == ".npy":
@@ -166,17 +166,6 @@ def _read_labels(labels: Any) -> NDArray[Any]:
         from networks.data.tables import read_label_list
 
         return read_label_list(path)
-
-
-def _as_array(given: Any) -> NDArray[Any]:
-    if hasattr(given, "detach"):  # a torch tensor, told without importing torch
-        tensor = given.detach().cpu()
-        given = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
-    try:
-        array = np.asarray(given)
-        return np.array(array.tolist()) if array.dtype == object else array
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError("The samples and the labels must each form one regular array.") from error
 
 
 @contextmanager

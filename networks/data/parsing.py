@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import cast
 
 from networks.errors import InputError
 
@@ -35,8 +36,9 @@ def parse_radius(text: str | float) -> float:
 
 def parse_radii(given: str | float | Iterable[str | float]) -> list[float]:
     """One radius or several: distinct, and in rising order."""
-    radii = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-    return sorted(set(map(parse_radius, radii)))
+    if isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
+        return [parse_radius(cast(float, given))]
+    return sorted(set(map(parse_radius, given)))
 
 
 def parse_samples(text: str, count: int) -> list[int]:

@@ -139,3 +139,19 @@ def test_parsers():
     for text in ("", "3-1", "8", "0-99999999999", "a", "-1"):
         with pytest.raises(InputError):
             parse_samples(text, 8)
+
+
+def test_torch_data_sets_loaders_and_dictionaries_are_read():
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    x, y = torch.linspace(0, 1, 30).reshape(5, 2, 3), torch.arange(5) % 3
+    pairs = TensorDataset(x, y)
+    for source in (pairs, DataLoader(pairs, 2), [x, y], {"x": x, "y": y}):
+        data = load_data(source)
+        np.testing.assert_array_equal(data.x, x)
+        np.testing.assert_array_equal(data.y, y)
+    assert len(load_data(TensorDataset(x), labelled=False)) == 5
+    assert load_data([x[0, 0], x[0, 1]], labelled=False).x.shape == (2, 3)
+    with pytest.raises(InputError, match="pairs of a tensor and a label"):
+        load_data(TensorDataset(x, y, y))

@@ -78,3 +78,33 @@ def test_one_answer_to_everything_is_senseless_unless_it_is_right():
     CleanSummary(2, zeros, zeros, {}, {}).raise_if_senseless()
     with pytest.raises(verify.InputError, match="guessing"):
         CleanSummary(2, (np.arange(100) >= 80).astype(int), zeros, {}, {}).raise_if_senseless()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"samples": 5}, "`count`"),
+        ({"count": 2.0}, "whole number"),
+        ({"count": 2, "seed": None}, "whole number"),
+        ({"timeout": None}, "timeout"),
+        ({"jobs": 1.5}, "jobs"),
+        ({"system": "classifier.onnx"}, "load_system"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(tmp_path, options, cause):
+    given = {"system": toy.system(), "data": toy.data(), "radii": np.array(0.1), "out": tmp_path}
+    with pytest.raises(verify.InputError, match=cause):
+        verify.verify_detectors(**given | options)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"normalisation": (0.5, 0.5)}, r"Normalisation\(mean, std\)"),
+        ({"calibration": np.zeros((3, 4))}, "needs a --false-alarm-rate"),
+        ({"calibration": np.zeros((3, 4)), "false_alarm_rate": "5%"}, "must be a number"),
+    ],
+)
+def test_a_mistaken_option_of_a_system_is_named(options, cause):
+    with pytest.raises(verify.InputError, match=cause):
+        verify.load_system(toy.classifier(), {"guard": toy.detector()}, **options)

@@ -35,7 +35,7 @@ def test_the_sample_takes_the_metrics_in_turn_from_the_smallest_radius_up(run, s
 
 @pytest.mark.needs_marabou
 def test_marabou_confirms_right_verdicts_and_the_run_keeps_that(run):
-    audit = audit_run(run.folder, count=5)
+    audit = audit_run(run, count=5)
     assert len(audit.confirmed) == 5
     assert set(read_run(run.folder).audit.checks) == set(audit.checks)
     changed = verify_detectors(toy.system(cut=0.3), toy.data(), toy.RADII, run.folder, jobs=1)

@@ -118,3 +118,10 @@ def test_labels_of_crowded_points_do_not_overlap(tmp_path, detectors):
         boxes = [Text.get_window_extent(text) for text in axes.texts if text.get_text().isdigit()]
         assert len(boxes) == detectors
         assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+
+
+def test_a_run_made_without_marabou_says_why_it_has_no_audit(tmp_path):
+    run = make_run(tmp_path, {("a", "fn", 0.1): ".."})
+    for environment, missing in (({}, True), ({"maraboupy": "2.0.0"}, False)):
+        last = summarise(replace(run, environment=environment)).findings[-1]
+        assert ("Marabou was not installed" in last.detail) == missing

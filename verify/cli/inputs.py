@@ -18,8 +18,6 @@ T = TypeVar("T")
 
 
 def load_inputs(given: Inputs) -> tuple[System, Dataset]:
-    if given.calibration and not given.false_alarm_rates:
-        raise InputError("--calibration needs a --false-alarm-rate.")
     load = partial(
         load_data,
         input_range=given.input_range,
@@ -38,13 +36,16 @@ def load_inputs(given: Inputs) -> tuple[System, Dataset]:
             parse_numbers("1" if given.std is None else given.std, "Each standard deviation"),
         )
     rates = per_detector("--false-alarm-rate", given.false_alarm_rates, names, parse_number)
+    calibration = None if rates is None else dataset
+    if given.calibration:
+        calibration = load(given.calibration, labelled=False)
     system = load_system(
         given.classifier,
         dict(files),
         normalisation=normalisation,
         threshold=per_detector("--threshold", given.thresholds, names, parse_number),
         false_alarm_rate=rates,
-        calibration=load(given.calibration, labelled=False) if given.calibration else dataset,
+        calibration=calibration,
         adversarial=per_detector("--adversarial", given.adversarial, names, _word),
         reads=per_detector("--reads", given.reads, names, _word),
     )

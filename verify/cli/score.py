@@ -78,7 +78,6 @@ def score(
     rows = [_cells(row) for row in scores.rows() if row.detector in names]
     print_table("Test-set scores (fn: a missed attack; fp: a false alarm)", HEADER, rows)
     if target:
-        target.parent.mkdir(parents=True, exist_ok=True)
         scores.write_csv(target)
         note(f"The scores are in {target}")
 

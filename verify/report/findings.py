@@ -259,6 +259,8 @@ def _decided(run: Run) -> tuple[str, str]:
 
 def audit_outcome(run: Run) -> tuple[str, str]:
     audit = run.audit
+    if audit is None and "maraboupy" not in run.environment:
+        return "The run has not been audited.", "Marabou was not installed where it ran."
     if audit is None:
         return "The run has not been audited.", "“veridet audit” has Marabou answer a sample again."
     asked = {result.metric for result in run.results}

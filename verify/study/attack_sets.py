@@ -96,7 +96,7 @@ def _load(source: DataSource, classifier: Classifier, data: Dataset) -> Dataset:
     if isinstance(source, str | PathLike):
         bare = _suffix(source) == ".npy"
     else:
-        bare = not isinstance(source, Dataset | tuple)
+        bare = hasattr(source, "shape")
     attacks = load_data(
         source,
         labels=data.y if bare else None,

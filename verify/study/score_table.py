@@ -49,6 +49,7 @@ class Scores:
             row._replace(detector=csv_text(row.detector), inputs=csv_text(row.inputs))
             for row in self.rows()
         ]
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(path)) as new, new.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([Score._fields, *rows])
 

@@ -11,11 +11,11 @@ import numpy as np
 from detectors.scores import roc_auc
 from networks.arrays import Ints
 from networks.attacks import ATTACKS, DEFAULT_ITERATIONS, Attack, attack_name
-from networks.data import Dataset, DataSource, load_data, parse_radii
+from networks.data import Dataset, DataSource, parse_radii
 from networks.errors import InputError
 from queries.grid import NO_DETECTOR, System
 from verify.batch import Progress
-from verify.sanity import CleanSummary, check_clean, note_wide_radii
+from verify.sanity import CleanSummary, check_clean, fit, note_wide_radii
 from verify.study.attack_sets import AttackSet, JudgedSet, judge_set
 from verify.study.examples import Examples, attacked, judge, noisy
 from verify.study.record import Trial
@@ -55,9 +55,11 @@ def score_detectors(
         raise InputError(f"An attack needs at least one iteration, not {iterations}.")
     names = ATTACKS if attacks is None else [attacks] if isinstance(attacks, str) else attacks
     chosen = [Attack(attack_name(name), eps, iterations) for name in names for eps in ladder]
+    if not isinstance(attack_sets, Mapping | None):
+        raise InputError("Attack sets need names: give them in a dictionary.")
+    dataset = fit(system, data)
     classifier = system.classifier
-    dataset = data if isinstance(data, Dataset) else load_data(data)
-    dataset = dataset.fitted(classifier.input_shape, classifier.classes)
+    dataset = dataset.fitted(classifier.input_shape)
     note_wide_radii(ladder, dataset)
     numbers = np.array(choose_samples(dataset, samples, count, seed))
     check_clean(system, dataset, numbers.tolist(), force=force, show=show_clean)
