@@ -115,5 +115,10 @@ def join(graphs: Sequence[Graph]) -> Graph:
     return Graph(graphs[0].input_size, tuple(layers), tuple(outputs))
 
 
+def accumulate(weights: dict[int, Floats], value: int, more: Floats) -> None:
+    """Adds to the weights on a value in a backward pass, without changing either array."""
+    weights[value] = weights[value] + more if value in weights else more
+
+
 def _renumbered(layer: Layer, numbers: dict[int, int]) -> Layer:
     return replace(layer, terms=tuple((numbers[source], op) for source, op in layer.terms))

@@ -55,7 +55,7 @@ class Operator(ABC):
         """The chosen rows of W, dense."""
         return np.asarray(self._sparse[indices].toarray())
 
-    def combine(self, weights: Float64, indices: Ints) -> Floats:
+    def combine(self, weights: Floats, indices: Ints) -> Floats:
         """weights @ W[indices]: `transpose` for rows that are zero elsewhere."""
         rows = np.zeros((self.shape[0], len(weights))).T
         rows[:, indices] = weights
@@ -92,7 +92,7 @@ class Dense(Operator):
     def rows(self, indices: Ints) -> Float64:
         return self.weights[indices]
 
-    def combine(self, weights: Float64, indices: Ints) -> Floats:
+    def combine(self, weights: Floats, indices: Ints) -> Floats:
         return weights @ self.weights[indices]
 
     def to_sparse(self) -> csr_array:

@@ -71,8 +71,8 @@ class System:
         flagged = guard is not None and guard.flags(point[None])[0]
         if correct == flagged == (metric is Metric.FP):
             return True
-        models = [self.classifier] if guard is None else [self.classifier, guard]
-        return None if any(model.saturated(point[None])[0] for model in models) else False
+        saturated = guard is not None and guard.saturated(point[None])[0]
+        return None if saturated or self.classifier.saturated(point[None])[0] else False
 
 
 def _clause(on_logits: Float64, on_score: Float64, offset: Float64, strict: bool) -> Clause:

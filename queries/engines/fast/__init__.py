@@ -19,7 +19,7 @@ from queries.engines.fast.search import Targets, ascend
 from queries.query import Answer, Ladder, Outcome, Verdict
 from queries.witness import is_witness
 
-P = {"steps": 8}
+SEARCH_STEPS = 10
 # Values held by one batch of searches: small enough to stay in cache.
 SEARCH_ENTRIES = 2**17
 
@@ -94,7 +94,7 @@ def _search(
     upper = np.array([box.inner_upper for box in boxes])
     starts = np.clip([box.start for box in boxes], lower, upper)
     targets = Targets.stack([plan.targets for plan in plans])
-    found = ascend(plans[0].graph, targets, lower, upper, starts, P["steps"], clock)
+    found = ascend(plans[0].graph, targets, lower, upper, starts, SEARCH_STEPS, clock)
     witnesses = {k: p for k, p in found if is_witness(graph, boxes[k], plans[k].goal, p)}
     seconds = clock.elapsed / len(hunts)
     for index, hunt in enumerate(hunts):

@@ -1,23 +1,26 @@
 """Shares a problem's time between the two kinds of tree and the search for a witness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from networks.arrays import Floats, Ints
+from networks.arrays import Floats
 from queries.engines.fast.linear_tree import LinearTree
 from queries.engines.fast.plans import Case
 from queries.engines.fast.problem import Problem
 from queries.engines.fast.quadratic_tree import QuadraticTree
 
-P = {"sdp": 12, "s1": 10, "s2": 40, "sn": 6, "ln": 128, "early": 100}
+# The linear tree alone is quicker up to the first; a search is cheap beside the second's roots.
+FEW_NEURONS, MANY_NEURONS = 8, 100
+QUADRATIC_ROUND, LINEAR_ROUND = 6, 128
 # The quadratic bound is the stronger, so the complete linear tree gets a small share beside it.
-LINEAR_SHARE = 0.15
+LINEAR_SHARE = 0.1
 # A root estimate that branching will not close before the neurons' bounds are narrowed.
 FAR = 0.1
 
-# Runs some steps of gradient ascent from positions d, each towards its own case.
-Search = Callable[[Problem, Ints, Floats, int], None]
+# Gradient ascent for some steps, each search towards its own case and from its own position d.
+Search = Callable[[Sequence[Case], Floats, int], None]
+SHORT_SEARCH, LONG_SEARCH = 10, 40
 
 
 class Attempt:
@@ -35,22 +38,23 @@ class Attempt:
 
     @property
     def far(self) -> bool:
-        return any(tree.estimate > FAR for tree in self._quadratic.values())
+        trees = (self._quadratic.get(case) for case in self._linear.growing)
+        return any(tree is not None and tree.estimate > FAR for tree in trees)
 
     def bound_roots(self) -> None:
         problem = self._problem
         self._linear.grow(len(problem.cases))
         self._record("joint")
-        if self._linear.splits_inputs or problem.neurons <= P["sdp"] or self.finished:
+        if self._linear.splits_inputs or problem.neurons <= FEW_NEURONS or self.finished:
             return
-        if self._search and problem.neurons > P["early"]:
-            cases = np.repeat(self._linear.growing, 2)
-            self._search(problem, cases, self._noise(len(cases)), P["s2"] // 2)
+        if self._search and problem.neurons > MANY_NEURONS:
+            cases = [problem.cases[case] for case in self._linear.growing] * 2
+            self._search(cases, self._noise(len(cases)), LONG_SEARCH // 2)
         for case in self._linear.growing:
             tree = self._quadratic[case] = QuadraticTree(problem, case)
             self._grow(case, 1)
             if self._search and not tree.proved:
-                self._search(problem, np.full(8, case), tree.last.roundings(8), P["s1"])
+                self._search([problem.cases[case]] * 8, tree.last.roundings(8), SHORT_SEARCH)
         self._record("quadratic")
 
     def branch(self) -> None:
@@ -59,9 +63,9 @@ class Attempt:
         started = clock.elapsed
         cases = [case for case in linear.growing if case in self._quadratic]
         for case in cases:
-            self._grow(case, P["sn"])
+            self._grow(case, QUADRATIC_ROUND)
         if not cases:
-            linear.grow(P["ln"])
+            linear.grow(LINEAR_ROUND)
         until = clock.elapsed + LINEAR_SHARE * (clock.elapsed - started)
         while self._rounds and not self.finished and clock.elapsed < until:
             linear.grow(1)
@@ -84,7 +88,7 @@ class Attempt:
             if case in self._quadratic:
                 starts[:16] = self._quadratic[case].last.roundings(16)
             if self._search:
-                self._search(self._problem, np.full(len(starts), case), starts, P["s2"])
+                self._search([self._problem.cases[case]] * len(starts), starts, LONG_SEARCH)
 
     def _noise(self, count: int) -> Floats:
         size = count, self._problem.optimiser.inputs.shape[1]

@@ -1,4 +1,4 @@
-"""Solves a domain's relaxation as a linear program. HiGHS only proposes; nothing here is trusted."""
+"""Solves a domain's relaxation as a linear program. HiGHS proposes, and is not trusted."""
 
 from dataclasses import dataclass
 
@@ -54,8 +54,9 @@ def _solve(
     limit = np.where(active, lower, np.where(unstable, -np.inf, -upper))
     box = domain.box[0] if domain.box.size else np.repeat([[-1.0], [1.0]], size, axis=1)
     model = highspy.Highs()
-    for name, value in {"output_flag": False, "threads": 1, "presolve": "off"}.items():
-        model.setOptionValue(name, value)
+    model.setOptionValue("output_flag", False)
+    model.setOptionValue("threads", 1)
+    model.setOptionValue("presolve", "off")
     model.setOptionValue("time_limit", max(clock.remaining, 1e-3))
     model.addVars(
         size + 2 * count + 1,
@@ -70,7 +71,7 @@ def _solve(
         matrix.nnz,
         matrix.indptr,
         matrix.indices,
-        matrix.data,
+        matrix.data.astype(np.float64),
     )
     model.run()
     if model.getModelStatus() != highspy.HighsModelStatus.kOptimal:

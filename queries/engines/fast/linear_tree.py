@@ -15,9 +15,9 @@ from queries.engines.fast.problem import NEGLIGIBLE, Problem
 from queries.engines.fast.system import Domains
 from queries.engines.fast.tightening import tighten
 
-P = {"root": 6, "steps": 10, "batch": 64, "tsteps": 4}
-POLISHING_STEPS = 100
-BATCH_COST = 2**24
+ROOT_STEPS, STEPS, POLISHING_STEPS, TIGHTENING_STEPS = 6, 10, 100, 4
+MAX_BATCH, BATCH_COST = 64, 2**24
+FEW_NEURONS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class LinearTree:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._optimiser = problem, problem.optimiser
         self.splits_inputs = problem.reduction.has_few_inputs and problem.neurons > 0
-        self._batch = int(np.clip(BATCH_COST // self._optimiser.step_cost, 2, P["batch"]))
+        self._batch = int(np.clip(BATCH_COST // self._optimiser.step_cost, 2, MAX_BATCH))
         self._stack = [self._roots()]
         self._unresolved: set[int] = set()
         self.nodes_bounded = 0
@@ -83,7 +83,7 @@ class LinearTree:
             self.nodes_bounded += len(nodes)
             if self.splits_inputs and not at_root:
                 self._tighten(nodes)
-            self._branch(*self._bound(nodes, P["root"] if at_root else P["steps"]))
+            self._branch(*self._bound(nodes, ROOT_STEPS if at_root else STEPS))
 
     def _roots(self) -> Nodes:
         system, asked, neurons = self._problem.system, self._problem.asked, self._problem.neurons
@@ -109,7 +109,9 @@ class LinearTree:
     def _tighten(self, nodes: Nodes) -> None:
         was_unstable = nodes.domains.unstable
         for earlier in self._prefixes:
-            tighten(self._problem.system, earlier, nodes.domains, P["tsteps"], self._problem.clock)
+            tighten(
+                self._problem.system, earlier, nodes.domains, TIGHTENING_STEPS, self._problem.clock
+            )
         nodes.theta[was_unstable & ~nodes.domains.unstable] = 0
 
     @cached_property
@@ -140,7 +142,7 @@ class LinearTree:
         stuck = np.flatnonzero(~useful)
         if polished:
             for index in stuck:
-                self._settle(nodes.take(np.array([index])))
+                self._settle(nodes.take(np.array([index])), descent.bound[index] < 100 * NEGLIGIBLE)
         elif len(stuck):
             self._branch(*self._bound(nodes.take(stuck), POLISHING_STEPS), polished=True)
         if useful.any():
@@ -153,10 +155,10 @@ class LinearTree:
         split = splitting.split_inputs if on_inputs else splitting.split_neurons
         self._stack.append(Nodes(*split(nodes.domains, nodes.theta, chosen), nodes.cases.repeat(2)))
 
-    def _settle(self, node: Nodes) -> None:
+    def _settle(self, node: Nodes, on_zero: bool) -> None:
         """A node that descent cannot close and a split would not help: solve it exactly."""
         problem, case, domain = self._problem, int(node.cases[0]), node.domains
-        if problem.given_up[case] or problem.is_tie(case, domain):
+        if problem.given_up[case] or (on_zero and problem.is_tie(case, domain)):
             return
         solution = solve_leaf(problem.system, domain, problem.shares, problem.clock)
         problem.clock.check()
@@ -165,7 +167,10 @@ class LinearTree:
             if problem.system.certify(solution.nu[None], domain)[0] < 0:
                 return
             problem.try_points(node.cases, solution.position[None])
-            scores *= solution.excess[: problem.neurons]
+            # With few neurons left, splitting even those that look exact can expose a tie.
+            scores *= solution.excess[: problem.neurons] + 1e-9 * (scores.sum() <= FEW_NEURONS)
+        if not on_zero and problem.is_tie(case, domain):
+            return
         if scores.max(initial=0) > 1e-12:
             self._push(node, scores[None].argmax(axis=1), on_inputs=False)
         else:

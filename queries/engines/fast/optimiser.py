@@ -11,7 +11,8 @@ from networks.arrays import Float32, Floats
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.system import Domains, Rows, System
 
-TUNE = np.array([0.3, 0.2, 0.3, 0.7, 0.9, 0.04], np.float32)
+# Multiplications a second on a slow core. A kernel cannot be stopped halfway.
+SLOW_PACE = 5e9
 _NO_SEED = np.empty((0, 0), np.float32)
 
 
@@ -36,7 +37,7 @@ class Optimiser:
     def __init__(self, system: System, clock: Clock) -> None:
         with clock.paused():
             from queries.engines.fast import kernels
-        self.kernels, self.system = kernels, system
+        self.kernels, self.system, self._clock = kernels, system, clock
         self.inputs = system.rows.inputs.astype(np.float32, order="C")
         self.hidden = system.rows.hidden.astype(np.float32)
         self.bias = system.rows.bias.astype(np.float32)
@@ -59,27 +60,19 @@ class Optimiser:
     ) -> Descent:
         """Optimises the bound on objective rows, or on 0 given the conditions' shares."""
         count, size = len(domains), self.inputs.shape[1]
+        step_seconds = 2 * max(count, 8) * self.step_cost / SLOW_PACE
+        steps = int(np.clip(self._clock.remaining / step_seconds, 0, steps))
         state = np.zeros((11, len(self.system), count), np.float32)
         state[0], state[1] = domains.lower.T, domains.upper.T
         if isinstance(objective, Rows):
             shares, seeds = self.bias[:0], (_columns(objective.inputs), _columns(objective.hidden))
         else:
             shares, seeds = objective, (_NO_SEED, _NO_SEED)
-        box = np.ascontiguousarray(domains.box.transpose(1, 2, 0))
+        box = np.array(domains.box.transpose(1, 2, 0), order="C")
         best, kept = np.empty(count, np.float32), np.zeros((4, *state.shape[1:]), np.float32)
         position = np.zeros((size, count), np.float32)
         self.kernels.descend(
-            *self.arrays,
-            shares,
-            state,
-            box,
-            *seeds,
-            _columns(theta),
-            steps,
-            best,
-            kept,
-            position,
-            TUNE,
+            *self.arrays, shares, state, box, *seeds, _columns(theta), steps, best, kept, position
         )
         return Descent(best, kept[0].T, kept[1].T, kept[2].T, kept[3].T, position.T)
 

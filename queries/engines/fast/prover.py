@@ -7,21 +7,25 @@ from functools import partial
 
 import numpy as np
 
-from networks.arrays import Float32, Floats, Ints
-from queries.engines.fast.attempt import Attempt
+from networks.arrays import Float32, Floats
+from queries.engines.fast.attempt import LONG_SEARCH, Attempt
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.plans import Case, Group, Part, Plan
 from queries.engines.fast.problem import Problem
-from queries.engines.fast.reduction import Block, Reduction, Wiring
-from queries.engines.fast.search import ascend
+from queries.engines.fast.reduction import Block, Detail, Reduction, Refiner, Wiring
+from queries.engines.fast.search import SHORT_STEP, ascend
 from queries.engines.fast.ties import never_positive
 from queries.engines.fast.tightening import refine
 from queries.query import Answer, Verdict
 from queries.region import Box
 from queries.witness import is_witness
 
-P = {"rounds": 4, "first": 0.25}
 CASES_IN_A_PROBLEM = 32
+# Seconds of branching after which narrowing the neurons' bounds is worth a fresh start.
+PATIENCE = 2.0
+SHARED_PARTS_SHARE = 0.3
+# Beyond this many neurons a dense system is dear, so cheaper bounds and a search come first.
+LARGE_GRAPH = 3000
 
 
 class Found(Exception):
@@ -42,16 +46,23 @@ class Prover:
     def __init__(self, wiring: Wiring, box: Box, shared: set[Part], outer: Prover | None) -> None:
         self.box, self._shared = box, set(shared)
         self.refuted: dict[Case, str] = dict(outer.refuted) if outer else {}
-        self.reduction: Reduction = Reduction(wiring, box, outer.reduction if outer else None)
-        self._blocks: dict[Group, Block] = {}
-        self._refined = False
+        # Each reduction has the rows of the groups that it has bounded. All share their bounds.
+        exact = Reduction(wiring, box, outer.reduction if outer else None)
+        self._views: dict[Detail, tuple[Reduction, dict[Group, Block]]] = {
+            Detail.EXACT: (exact, {})
+        }
+
+    @property
+    def reduction(self) -> Reduction:
+        return self._views[Detail.EXACT][0]
 
     def decide(self, plan: Plan, clock: Clock) -> Answer:
         try:
+            if self.reduction.wiring.neurons > LARGE_GRAPH:
+                self._try_without_system(plan, clock)
             self._bound_alone(plan, clock)
             self._try_shared_parts(plan, clock)
-            if not self._refined:
-                self._try_briefly(plan, clock)
+            self._try_briefly(plan, clock)
             if self._open(plan):
                 self._try_to_the_end(plan, clock)
         except Found as found:
@@ -69,45 +80,61 @@ class Prover:
     def _open(self, plan: Plan) -> list[Case]:
         return [case for case in plan.cases if not self._reason(case)]
 
-    def _bound_alone(self, plan: Plan, clock: Clock) -> None:
+    def _restart(self, detail: Detail) -> None:
+        self._views[detail] = Reduction(self.reduction.wiring, self.box, self.reduction, detail), {}
+
+    def _bound_alone(
+        self,
+        plan: Plan,
+        clock: Clock,
+        detail: Detail = Detail.EXACT,
+        refiner: Refiner | None = None,
+    ) -> None:
         """Refutes parts by bounds on single conditions, and bounds no layer that is not needed."""
-        for group in sorted(plan.groups, key=lambda group: group not in self._blocks):
+        if detail not in self._views:
+            self._restart(detail)
+        reduction, blocks = self._views[detail]
+        for group in sorted(plan.groups, key=lambda group: group not in blocks):
             if parts := {part for case in self._open(plan) for part in case if part[0] is group}:
-                impossible = self._impossible(group, clock)
+                if group not in blocks:
+                    blocks[group] = reduction.conditions(
+                        group.weights, group.offsets, clock, refiner
+                    )
+                impossible = _impossible(reduction, group, blocks[group], clock)
                 refuted = (part for part in parts if not impossible.isdisjoint(part[1]))
                 self.refuted.update({(part,): "bounds" for part in refuted})
 
-    def _impossible(self, group: Group, clock: Clock) -> set[int]:
-        if group not in self._blocks:
-            self._blocks[group] = self.reduction.conditions(group.weights, group.offsets, clock)
-        block = self._blocks[group]
-        ties = np.flatnonzero(group.strict & (block.upper >= 0) & (block.upper <= block.hair))
-        return set(np.flatnonzero(block.upper < 0).tolist()) | {
-            row
-            for row in ties.tolist()
-            if never_positive(self.reduction, {}, group.weights[row], group.offsets[row], clock)
-        }
+    def _try_without_system(self, plan: Plan, clock: Clock) -> None:
+        self._bound_alone(plan, clock, Detail.INTERVALS)
+        if cases := self._open(plan)[:CASES_IN_A_PROBLEM]:
+            starts = np.zeros((len(cases), len(self.box.lower)))
+            self._search(plan, clock, cases, starts, LONG_SEARCH // 2)
+        self._bound_alone(plan, clock, Detail.BANDS)
 
     def _try_shared_parts(self, plan: Plan, clock: Clock) -> None:
         """Such as a target class alone: if it is impossible, it is so for every detector."""
         parts = dict.fromkeys(part for case in self._open(plan) for part in case)
         alone = [(part,) for part in parts if part in self._shared]
         self._shared -= parts.keys()
+        until = clock.elapsed + min(PATIENCE, SHARED_PARTS_SHARE * clock.remaining)
         for attempt in self._attempts(alone, None, clock):
-            attempt.bound_roots()
+            self._pursue(attempt, until, clock)
 
     def _try_briefly(self, plan: Plan, clock: Clock) -> None:
         for attempt in self._attempts(self._open(plan), plan, clock):
-            attempt.bound_roots()
-            for _ in range(0 if attempt.far or self.reduction.has_few_inputs else P["rounds"]):
+            self._pursue(attempt, PATIENCE, clock)
+
+    def _pursue(self, attempt: Attempt, until: float, clock: Clock) -> None:
+        """Branches only where that is promising without narrower bounds on the neurons."""
+        attempt.bound_roots()
+        if not (attempt.far or self.reduction.has_few_inputs):
+            while not attempt.finished and clock.elapsed < until:
                 attempt.branch()
 
     def _try_to_the_end(self, plan: Plan, clock: Clock) -> None:
-        if not self._refined:
-            old, self._refined, self._blocks = self.reduction, True, {}
-            refiner = partial(refine, quadratic=not old.has_few_inputs)
-            self.reduction = Reduction(old.wiring, self.box, old, refiner)
-            self._bound_alone(plan, clock)
+        self._restart(Detail.EXACT)
+        refiner = partial(refine, quadratic=not self.reduction.has_few_inputs)
+        self._bound_alone(plan, clock, refiner=refiner)
         for attempt in self._attempts(self._open(plan), plan, clock):
             attempt.bound_roots()
             while not attempt.finished:
@@ -118,10 +145,11 @@ class Prover:
     ) -> Iterator[Attempt]:
         """Without a plan the cases are mere parts, and a point that meets one ends its attempt."""
         offer = partial(self._accept, plan, "branching") if plan else lambda _: True
-        search = partial(self._search, plan) if plan else None
+        search = partial(self._search, plan, clock) if plan else None
+        cases = [case for case in cases if case]  # with no conditions, only a witness decides
         for first in range(0, len(cases), CASES_IN_A_PROBLEM):
             some = cases[first : first + CASES_IN_A_PROBLEM]
-            problem = Problem(self.reduction, self._blocks, some, offer, clock)
+            problem = Problem(*self._views[Detail.EXACT], some, offer, clock)
             yield Attempt(problem, search, self.refuted)
 
     def _accept(self, plan: Plan, method: str, point: Floats) -> bool:
@@ -131,14 +159,21 @@ class Prover:
         return False
 
     def _search(
-        self, plan: Plan, problem: Problem, cases: Ints, starts: Floats, steps: int
+        self, plan: Plan, clock: Clock, cases: Sequence[Case], starts: Floats, steps: int
     ) -> None:
         points = self.box.project(self.reduction.point(starts))
         lower = np.broadcast_to(self.box.inner_lower, points.shape)
         upper = np.broadcast_to(self.box.inner_upper, points.shape)
-        clauses = np.array([plan.cases.index(case) for case in problem.cases])[cases]
-        targets = plan.targets.single(clauses)
-        for _, point in ascend(
-            plan.graph, targets, lower, upper, points, steps, problem.clock, P["first"]
-        ):
+        targets = plan.targets.single(np.array([plan.cases.index(case) for case in cases]))
+        for _, point in ascend(plan.graph, targets, lower, upper, points, steps, clock, SHORT_STEP):
             self._accept(plan, "search", point)
+
+
+def _impossible(reduction: Reduction, group: Group, block: Block, clock: Clock) -> set[int]:
+    """The group's conditions that hold nowhere in the box."""
+    ties = np.flatnonzero(group.strict & (block.upper >= 0) & (block.upper <= block.hair))
+    return set(np.flatnonzero(block.upper < 0).tolist()) | {
+        row
+        for row in ties.tolist()
+        if never_positive(reduction, {}, group.weights[row], group.offsets[row], clock)
+    }

@@ -1,18 +1,21 @@
 """The quadratic certificate: a proof that weighs all ReLUs together.
 
-With h = relu(z) and q = h − z, every point of a domain satisfies h q = 0, h (u − h) ≥ 0,
-q (−l − q) ≥ 0, h ≥ 0, q ≥ 0, l h − u q − l u ≥ 0 (the chord), 1 − d² ≥ 0 and its conditions g ≥ 0. So their sum S, with multipliers
-that are not negative, is not negative either. If S is negative everywhere, the domain is empty.
-S is a quadratic form, and one Cholesky factorisation shows its sign.
+With h = relu(z), q = h − z and l ≤ z ≤ u, every point of a domain satisfies
 
-This is the dual of the semidefinite relaxation of Raghunathan, Steinhardt and Liang (2018).
+    h q = 0,   h (u − h) ≥ 0,   q (−l − q) ≥ 0,   h ≥ 0,   q ≥ 0,   l h − u q − l u ≥ 0,
+
+1 − d² ≥ 0, and its conditions g ≥ 0. So their sum S, with multipliers that are not negative, is not
+negative either. If S is negative everywhere, the domain is empty. S is a quadratic form, and one
+Cholesky factorisation shows its sign.
+
+This is the dual of a semidefinite relaxation of the network.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from networks.arrays import Float64
+from networks.arrays import Float64, Floats
 from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Domains, System
 
 
@@ -26,9 +29,9 @@ class Multipliers:
 
 
 def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
-    """Whether the multipliers prove that the weighted conditions, the last level, cannot all hold."""
+    """Whether the domain is empty. Its conditions are the last level's rows with lower ≥ 0."""
     rows, count = system.rows, system.levels[-2]
-    tau, weights = multipliers.inputs, multipliers.conditions
+    tau, weights = multipliers.inputs, multipliers.conditions * (domain.lower[0, count:] >= 0)
     if not ((multipliers.neurons >= 0).all() and (weights >= 0).all() and (tau > 0).all()):
         return False
     gamma, rho, sigma, on_h, on_q, on_chord = multipliers.neurons
@@ -65,7 +68,7 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
         [3 * (gamma + rho + sigma + on_chord) * size[:count] + on_h + on_q, weights]
     )
     from_rows = sensitivity @ (rows.error + roundoff * size) + 2 * roundoff * budget
-    # Cholesky is exact for a matrix within roundoff · trace of this one (Higham, theorem 10.3).
+    # Cholesky is exact for a matrix within roundoff · trace of this one, in the 2-norm.
     from_factorising = roundoff * np.abs(form.diagonal()).sum() * (budget + high @ high + 1)
     form[-1, -1] -= 2 * (from_rows + from_factorising) + UNDERFLOW
     try:
@@ -74,7 +77,7 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
         return False
 
 
-def _ellipsoid(inputs: Float64, tau: Float64, roundoff: float) -> tuple[Float64, float]:
+def _ellipsoid(inputs: Float64, tau: Float64, roundoff: float) -> tuple[Floats, float]:
     """(L, r) such that each A d, d in [-1, 1]ⁿ, is L y for a y with |y|² ≤ r.
 
     y = √τ d serves, with L = A / √τ. So does any L with a larger L Lᵀ, and a square one is smaller.

@@ -6,16 +6,10 @@ from queries.engines.fast.problem import NEGLIGIBLE, Problem
 from queries.engines.fast.quadratic import refutes
 from queries.engines.fast.semidefinite import Relaxation, affordable
 
-# Each stage: more sweeps; the part of the estimated margin that is spent on making the form
-# definite; and the estimate above which a split is more promising than another stage.
-STAGES = (
-    (6, 0.3, 0.02),
-    (4, 0.1, 0.003),
-    (6, 0.3, 0.0),
-    (12, 0.1, -0.0005),
-    (20, 0.3, -0.002),
-    (48, 0.05, 0.0),
-)
+# Each stage: more sweeps, and the estimate above which a split is more promising than going on.
+STAGES = ((6, 0.015), (6, 0.001), (16, -0.001), (48, 0.0))
+# The part of the estimated margin that is spent on making the form definite.
+SPENT = 0.8
 MAX_DEPTH = 48
 
 
@@ -36,7 +30,7 @@ class QuadraticTree:
     def grow(self, count: int) -> None:
         """Closes or splits this many domains, depth first."""
         for _ in range(count):
-            if self.failed or not self._stack:
+            if self.failed or not self._stack or self._problem.given_up[self._case]:
                 return
             self._problem.clock.check()
             self.last, depth = self._stack.pop()
@@ -47,13 +41,13 @@ class QuadraticTree:
 
     def _closes(self, node: Relaxation) -> bool:
         problem = self._problem
-        for sweeps, spent, hopeless in STAGES:
+        for sweeps, hopeless in STAGES:
             if not affordable(problem.optimiser, sweeps, problem.clock):
                 self.failed = True
                 break
             self.estimate = estimate = node.sweep(problem.optimiser, sweeps)
             if estimate < 0 and refutes(
-                problem.system, node.domain, node.padded(-spent * estimate)
+                problem.system, node.domain, node.padded(-SPENT * estimate)
             ):
                 return True
             if estimate >= hopeless:

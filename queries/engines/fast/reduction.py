@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import accumulate, groupby
 
 import numpy as np
 
 from networks.arrays import Float64, Floats, Ints
-from networks.graph import COEFFICIENT_ROUNDINGS, Graph
+from networks.graph import COEFFICIENT_ROUNDINGS, Graph, accumulate
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Rows, System
 from queries.region import Box
 
 # Entries of the dense rows: at most this many in one system, and in one step of the work.
-MAX_SYSTEM_ENTRIES = 2**26
-CHUNK_ENTRIES = 2**20
+MAX_SYSTEM_ENTRIES = 2**24
+CHUNK_ENTRIES = 2**18
 MAX_SCALE = 1e100
 # Up to this many, halving inputs beats splitting neurons.
 FEW_INPUTS = 12
 
 # Improves the bounds of a system's last level.
 Refiner = Callable[[System, Clock], tuple[Float64, Float64]]
+
+
+class Detail(Enum):
+    """What becomes of unstable neurons."""
+
+    INTERVALS = auto()  # each is replaced by a band around a line, from its interval
+    BANDS = auto()  # the same, from the bounds of its row
+    EXACT = auto()  # each stays a variable
 
 
 class TooLarge(Exception):
@@ -40,6 +49,7 @@ class Wiring:
             sources = [source for source, _ in layer.terms]
             self.depth.append(layer.relu + max(self.depth[source] for source in sources))
             self.reads.append(self.closure(sources))
+        self.neurons = sum(layer.size for layer in graph.layers if layer.relu)
         terms = sum(len(layer.terms) + 1 for layer in graph.layers) + len(graph.outputs)
         # Twice the roundings that a product can pass through in one layer's substitution.
         self.roundoff = 2 * ROUNDOFF * (max(graph.sizes) + 2 * terms + COEFFICIENT_ROUNDINGS + 16)
@@ -78,6 +88,7 @@ class Value:
 
     `lower` and `upper` bound it before its ReLU. The `passing` neurons equal their affine part and
     the `unstable` ones are variables; the rest are 0. Substituting one errs by at most its `leak`.
+    With a `band` (slope, shift), the passing neurons equal slope · z + shift instead.
     """
 
     lower: Float64
@@ -87,7 +98,8 @@ class Value:
     leak: Float64
     passing: Ints
     unstable: Ints
-    block: Block | None
+    block: Block | None = None
+    band: tuple[Float64, Float64] | None = None
 
 
 class Reduction:
@@ -98,37 +110,50 @@ class Reduction:
         wiring: Wiring,
         box: Box,
         outer: Reduction | None = None,
-        refiner: Refiner | None = None,
+        detail: Detail = Detail.EXACT,
     ) -> None:
-        """`outer` is a reduction over this box or a larger one, whose bounds are kept."""
-        self.wiring, self.graph, self.box, self._refiner = wiring, wiring.graph, box, refiner
-        self._known = dict(outer.values) if outer else {}
+        """`outer` is a reduction over this box or a larger one, whose bounds are kept.
+
+        Reductions over one box go on sharing the bounds that each finds.
+        """
+        self.wiring, self.graph, self.box, self._detail = wiring, wiring.graph, box, detail
+        self._known: dict[int, tuple[Float64, Float64]] = dict(outer._known) if outer else {}
+        self._refined: set[int] = set()
+        if outer and outer.box is box:
+            self._known, self._refined = outer._known, outer._refined
         self._systems: dict[tuple[int, ...], System] = {}
         none = np.empty(0, np.intp)
         self.centre, extent = _centred(box.lower, box.upper)
         self.radius = extent[0]
         leak = wiring.roundoff * extent[1]
-        self.values = {0: Value(box.lower, box.upper, self.centre, extent, leak, none, none, None)}
+        self.values = {0: Value(box.lower, box.upper, self.centre, extent, leak, none, none)}
 
     @property
     def has_few_inputs(self) -> bool:
-        return np.count_nonzero(self.radius) <= FEW_INPUTS and len(self.radius) <= 8 * FEW_INPUTS
+        return (
+            int(np.count_nonzero(self.radius)) <= FEW_INPUTS and len(self.radius) <= 8 * FEW_INPUTS
+        )
 
     def point(self, position: Floats) -> Floats:
         """The input at d = position."""
         return self.centre + self.radius * position
 
-    def conditions(self, weights: Float64, offsets: Float64, clock: Clock) -> Block:
-        """The rows weights @ outputs + offsets."""
+    def conditions(
+        self, weights: Float64, offsets: Float64, clock: Clock, refiner: Refiner | None = None
+    ) -> Block:
+        """The rows weights @ outputs + offsets. A refiner works on the layers not yet bounded."""
         seeds: dict[int, Floats] = {}
         parts = [(value, weights[:, part]) for value, part in self.graph.output_slices]
         parts = [(value, part) for value, part in parts if part.any()]
         needed = self.wiring.closure([value for value, _ in parts])
         for value in sorted(needed - self.values.keys()):
-            self.values[value] = self._bound_layer(value, clock)
+            bounded = self._bound_layer(value, clock, None if value in self._refined else refiner)
+            self.values[value], self._known[value] = bounded, (bounded.lower, bounded.upper)
+            if refiner:
+                self._refined.add(value)
         middle, extent = offsets, np.stack([np.zeros(len(offsets)), np.abs(offsets)])
         for value, part in parts:
-            _accumulate(seeds, value, part)
+            accumulate(seeds, value, part)
             middle = middle + part @ self.values[value].middle
             extent += self.values[value].radius_and_reach @ np.abs(part).T
         lower, upper, slack = self._interval(middle, extent)
@@ -164,7 +189,7 @@ class Reduction:
         """The values whose unstable neurons are the first rows of the blocks' system."""
         return self._order(frozenset().union(*(block.reads for block in blocks)))
 
-    def _bound_layer(self, value: int, clock: Clock) -> Value:
+    def _bound_layer(self, value: int, clock: Clock, refiner: Refiner | None) -> Value:
         layer = self.graph.layers[value - 1]
         middle, extent = layer.bias, np.stack([np.zeros(layer.size), np.abs(layer.bias)])
         for source, operator in layer.terms:
@@ -172,17 +197,30 @@ class Reduction:
             extent += operator.absolute.forward(self.values[source].radius_and_reach)
         lower, upper, slack = self._interval(middle, extent)
         if known := self._known.get(value):
-            lower, upper = np.maximum(lower, known.lower), np.minimum(upper, known.upper)
+            lower, upper = np.maximum(lower, known[0]), np.minimum(upper, known[1])
         if not layer.relu:
             everyone = np.arange(layer.size)
-            return Value(lower, upper, *_centred(lower, upper), slack, everyone, everyone[:0], None)
+            return Value(lower, upper, *_centred(lower, upper), slack, everyone, everyone[:0])
 
         # A neuron that crosses 0 only by rounding counts as stable, and leaks the difference.
         hair = 8 * slack
         unstable = np.flatnonzero((lower < -hair) & (upper > hair))
+        if self._detail is not Detail.EXACT:
+            if self._detail is Detail.BANDS and self.wiring.depth[value] > 1:
+                for some, piece in self._neuron_rows(value, unstable, slack, clock):
+                    piece = piece.within(lower[some], upper[some])
+                    lower[some], upper[some] = piece.lower, piece.upper
+            return _banded(lower, upper, slack)
         block = None
         if len(unstable):
-            block = self._bound_neurons(value, unstable, lower, upper, slack, clock)
+            earlier = sum(len(self.values[read].unstable) for read in self.wiring.reads[value])
+            _check_size(earlier + len(unstable), self.graph.input_size)
+            pieces = [piece for _, piece in self._neuron_rows(value, unstable, slack, clock)]
+            block = pieces[0] if len(pieces) == 1 else _stacked(pieces)
+            block = block.within(lower[unstable], upper[unstable])
+            if refiner and block.reads:
+                block = block.within(*refiner(self.system([block]), clock))
+            lower[unstable], upper[unstable] = block.lower, block.upper
             kept = np.flatnonzero((lower < -hair)[unstable] & (upper > hair)[unstable])
             unstable = unstable[kept]
             block = block if len(kept) == len(block.rows) else block.take(kept)
@@ -193,28 +231,19 @@ class Reduction:
         centred = _centred(np.maximum(lower, 0), np.maximum(upper, 0))
         return Value(lower, upper, *centred, leak, np.flatnonzero(~inactive), unstable, block)
 
-    def _bound_neurons(
-        self, value: int, chosen: Ints, lower: Float64, upper: Float64, slack: Float64, clock: Clock
-    ) -> Block:
-        """The chosen neurons' rows. Narrows `lower` and `upper` in place."""
+    def _neuron_rows(
+        self, value: int, chosen: Ints, slack: Float64, clock: Clock
+    ) -> Iterator[tuple[Ints, Block]]:
+        """The chosen neurons' rows, a few at a time."""
         layer, reads = self.graph.layers[value - 1], self._order(self.wiring.reads[value])
-        count = len(chosen) + sum(len(self.values[read].unstable) for read in reads)
-        _check_size(count, self.graph.input_size)
-        step = max(1, CHUNK_ENTRIES // max(count, *self.graph.sizes))
-        pieces = []
+        step = max(1, CHUNK_ENTRIES // max(self.graph.sizes))
         for start in range(0, len(chosen), step):
             clock.check()
             some = chosen[start : start + step]
             seeds: dict[int, Floats] = {}
             for source, operator in layer.terms:
-                _accumulate(seeds, source, operator.rows(some))
-            pieces.append(self._bounded(seeds, layer.bias[some], slack[some], reads))
-        block = pieces[0] if len(pieces) == 1 else _stacked(pieces)
-        block = block.within(lower[chosen], upper[chosen])
-        if self._refiner and reads:
-            block = block.within(*self._refiner(self.system([block]), clock))
-        lower[chosen], upper[chosen] = block.lower, block.upper
-        return block
+                accumulate(seeds, source, operator.rows(some))
+            yield some, self._bounded(seeds, layer.bias[some], slack[some], reads)
 
     def _bounded(
         self, seeds: dict[int, Floats], bias: Float64, error: Float64, reads: tuple[int, ...]
@@ -227,10 +256,12 @@ class Reduction:
             error = error + np.abs(weights) @ known.leak
             on_unstable[value] = weights[:, known.unstable]
             weights = weights[:, known.passing]
+            if known.band:
+                bias, weights = bias + weights @ known.band[1], weights * known.band[0]
             # Each sum into `bias` rounds; `leak` covers the part that it adds.
             bias = bias + weights @ layer.bias[known.passing]
             for source, operator in layer.terms:
-                _accumulate(seeds, source, operator.combine(weights, known.passing))
+                accumulate(seeds, source, operator.combine(weights, known.passing))
         on_input = seeds.get(0, np.zeros((len(bias), self.graph.input_size)))
         spread, reach = self.values[0].radius_and_reach @ np.abs(on_input).T
         bias = bias + on_input @ self.centre
@@ -276,6 +307,18 @@ class Reduction:
         return System(whole.rows, tuple(accumulate(sizes, initial=0)), whole.lower, whole.upper)
 
 
+def _banded(lower: Float64, upper: Float64, slack: Float64) -> Value:
+    """For a slope s in [0, 1], relu(z) − s z lies between 0 and max(−s l, (1 − s) u)."""
+    passing = np.flatnonzero(upper > 0)
+    low, high = np.minimum(lower[passing], 0), upper[passing]
+    slope = high / (high - low)
+    shift = np.maximum(-slope * low, (1 - slope) * high) / 2
+    leak = np.zeros(len(lower))
+    leak[passing] = shift + 4 * slack[passing]
+    centred = _centred(np.maximum(lower, 0), np.maximum(upper, 0))
+    return Value(lower, upper, *centred, leak, passing, passing[:0], band=(slope, shift))
+
+
 def _stacked(blocks: Sequence[Block], hidden: Float64 | None = None) -> Block:
     parts = [block.rows for block in blocks]
     rows = Rows(
@@ -296,10 +339,6 @@ def _centred(lower: Float64, upper: Float64) -> tuple[Float64, Float64]:
     np.multiply(np.maximum(upper - middle, middle - lower), 1 + 4 * ROUNDOFF, out=extent[0])
     np.add(np.abs(middle), extent[0], out=extent[1])
     return middle, extent
-
-
-def _accumulate(seeds: dict[int, Floats], value: int, weights: Floats) -> None:
-    seeds[value] = seeds[value] + weights if value in seeds else weights
 
 
 def _check_size(rows: int, inputs: int) -> None:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from networks.arrays import Bools, Float32, Floats
-from networks.graph import Graph
+from networks.arrays import Bools, Float32, Floats, Ints
+from networks.graph import Graph, accumulate
 from queries.engines.fast.clock import Clock
 from queries.query import Clause
 
-FIRST_STEP, LAST_STEP = 0.5, 0.04  # as shares of the box's width
-REWEIGHTING = 1.6
+# Steps are shares of the box's width. The first is long from the centre and short from a good
+# start; the last is LAST_TRAVEL over the number of steps.
+LONG_STEP, SHORT_STEP, LAST_TRAVEL = 0.8, 0.25, 0.32
+REWEIGHTING = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,55 +62,55 @@ def ascend(
     points: Float32,
     steps: int,
     clock: Clock,
-    first_step: float = FIRST_STEP,
+    first_step: float = LONG_STEP,
 ) -> Iterator[tuple[int, Float32]]:
     """The searches that reached a point which seems to meet a clause, each with that point.
 
     Each step climbs a weighted sum of the most promising clause's margins. Weight moves towards
     the conditions that fail.
     """
-    searches, points, width = np.arange(len(points)), points.copy(), upper - lower
+    searches: Ints = np.arange(len(points))
     balance = np.ones(targets.offsets.shape[::2], np.float32)
-    for step, stride in enumerate(
-        [*np.geomspace(first_step, LAST_STEP * 8 / steps, steps).tolist(), 0.0]
-    ):
-        values = graph.trace(points)
-        outputs = np.concatenate([values[value] for value in graph.outputs], axis=1)
-        margins = np.einsum("scko,so->sck", targets.weights, outputs) + targets.offsets
-        failing = np.where(targets.strict, margins <= 0, margins < 0)
-        met = (~failing.any(axis=2)).any(axis=1)
+    strides = np.geomspace(first_step, LAST_TRAVEL / steps, steps).tolist()
+    for step in range(steps + 1):
+        values, margins = _trace(graph, targets, points)
+        failing: Bools = np.where(targets.strict, margins <= 0, margins < 0)
+        met = np.any(~np.any(failing, axis=2), axis=1)
+        yield from zip(searches[met].tolist(), points[met], strict=True)
+        if step == steps or met.all() or clock.remaining <= 0:
+            return
         if met.any():
-            yield from zip(searches[met].tolist(), points[met], strict=True)
             left = np.flatnonzero(~met)
-            searches, lower, upper, width, balance, margins, failing = (
-                each[left] for each in (searches, lower, upper, width, balance, margins, failing)
-            )
-            targets, values, points = targets.take(left), [v[left] for v in values], points[left]
-        if step == steps or not len(searches) or clock.remaining <= 0:
-            break
+            searches, targets, points = searches[left], targets.take(left), points[left]
+            lower, upper, values = lower[left], upper[left], [value[left] for value in values]
+            balance, margins, failing = balance[left], margins[left], failing[left]
         best = np.arange(len(searches)), np.einsum("sck,sk->sc", margins, balance).argmax(axis=1)
         push = np.float32(REWEIGHTING ** (2 * (1 - step / steps) + 0.2))
         balance = np.where(failing[best], balance * push, balance) + np.float32(1e-6)
         balance /= balance.max(axis=1, keepdims=True)
-        gradient = _pull_back(
-            graph, values, np.einsum("sko,sk->so", targets.weights[best], balance)
-        )
-        move = np.sign(gradient) * width
-        move *= stride
-        points += move
-        np.minimum(np.maximum(points, lower, out=points), upper, out=points)
+        on_outputs = np.einsum("sko,sk->so", targets.weights[best], balance)
+        moved = np.sign(_pull_back(graph, values, on_outputs), dtype=np.float32)
+        moved *= upper - lower
+        moved *= strides[step]
+        moved += points
+        points = np.minimum(np.maximum(moved, lower, out=moved), upper, out=moved)
 
 
+@np.errstate(all="ignore")  # float32 may overflow, and then the search merely fails
+def _trace(graph: Graph, targets: Targets, points: Float32) -> tuple[list[Floats], Floats]:
+    values = graph.trace(points)
+    outputs = np.concatenate([values[value] for value in graph.outputs], axis=1)
+    return values, np.einsum("scko,so->sck", targets.weights, outputs) + targets.offsets
+
+
+@np.errstate(all="ignore")
 def _pull_back(graph: Graph, values: Sequence[Floats], on_outputs: Floats) -> Floats:
     """The gradient of on_outputs · outputs at the traced points."""
-    gradients: list[Floats | float] = [0.0] * len(values)
+    gradients: dict[int, Floats] = {}
     for value, part in graph.output_slices:
-        gradients[value] = gradients[value] + on_outputs[:, part]
+        accumulate(gradients, value, on_outputs[:, part])
     for value, layer in reversed(list(enumerate(graph.layers, 1))):
-        gradient = np.asarray(gradients[value])
-        gradient = gradient * (values[value] > 0) if layer.relu else gradient
+        gradient = gradients[value] * (values[value] > 0) if layer.relu else gradients[value]
         for source, operator in layer.terms:
-            part = operator.transpose(gradient)
-            known = gradients[source]
-            gradients[source] = part if isinstance(known, float) else known + part
-    return np.asarray(gradients[0])
+            accumulate(gradients, source, operator.transpose(gradient))
+    return gradients[0]

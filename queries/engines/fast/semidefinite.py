@@ -9,14 +9,13 @@ import numpy as np
 
 from networks.arrays import Bools, Float32, Float64
 from queries.engines.fast.clock import Clock
-from queries.engines.fast.optimiser import Optimiser
+from queries.engines.fast.optimiser import SLOW_PACE, Optimiser
 from queries.engines.fast.quadratic import Multipliers
 from queries.engines.fast.system import Domains
 
 RANK = 16
+NOISE = 0.6
 MAX_ROWS = 2500
-# Multiplications a second on a slow core. A factorisation cannot be stopped halfway.
-SLOW_PACE = 5e9
 # γ, ρ, σ, a, b, c and the share of b: see `kernels.vector`.
 FIRST_GUESS = np.array([[0.01], [0.003], [0.003], [0], [0], [0], [0.5]], np.float32)
 
@@ -36,8 +35,10 @@ class Relaxation:
     def start(optimiser: Optimiser, asked: Bools) -> Relaxation:
         """The whole domain, with the `asked` rows of the last level as conditions."""
         system, size = optimiser.system, optimiser.inputs.shape[1]
+        bounds = np.array([system.lower, system.upper])
+        bounds[0, system.levels[-2] :] = np.where(asked, 0, -np.inf)
         return Relaxation(
-            np.array([system.lower, system.upper]),
+            bounds,
             np.zeros((5, len(system), RANK), np.float32),
             _random_directions(size).copy(),
             FIRST_GUESS.repeat(system.levels[-2], axis=1),
@@ -60,18 +61,17 @@ class Relaxation:
         """The half in which the neuron's lower (side 0) or upper (side 1) bound is 0."""
         half = Relaxation(*(field.copy() for field in vars(self).values()))
         half.bounds[side, neuron] = half.multipliers[:, neuron] = 0
+        # Directions that died out in the whole domain may matter in a half, so sow them again.
+        half.d[:] += NOISE * _random_directions(len(half.d))
+        half.d[:] /= np.linalg.norm(half.d, axis=1, keepdims=True)
         return half
 
     def padded(self, spent: float) -> Multipliers:
-        """The sweeps end near the edge of definiteness; scaling τ by 1 + δ moves off it.
+        """The sweeps end at the edge of definiteness, and a larger τ moves off it.
 
-        That raises the bound by about δ Σ τ (1 − d₀²) + δ² Σ τ d₀², which is set to `spent`.
+        Adding δ to each τ raises the bound by at most n δ, which is set to `spent`.
         """
-        tau = self.tau.astype(np.float64)
-        tau += min(1e-3 * tau.mean(), 0.3 * spent / len(tau)) + 1e-12
-        mean = float(tau @ self.d[:, 0] ** 2)
-        spread = max(tau.sum() - mean, 1e-12)
-        tau *= 1 + 2 * spent / (spread + np.sqrt(spread**2 + 4 * mean * spent))
+        tau = self.tau.astype(np.float64) + spent / len(self.tau)
         neurons, weights = self.multipliers[:-1].astype(np.float64), self.weights.astype(np.float64)
         return Multipliers(neurons, tau, weights)
 

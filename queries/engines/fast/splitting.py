@@ -8,8 +8,6 @@ from networks.arrays import Float32, Floats, Ints
 from queries.engines.fast.optimiser import Descent, Optimiser
 from queries.engines.fast.system import Domains
 
-P = {"mix": 2, "neg": 0, "abs": 0, "first": 1, "in": 1.0}
-
 
 def neuron_scores(domains: Domains, descent: Descent) -> Floats:
     """How much of each bound is owed to each neuron's chord lying above its ReLU."""
@@ -42,10 +40,7 @@ def input_scores(optimiser: Optimiser, domains: Domains, descent: Descent) -> Fl
         moves[:, :, start:end] += level.reshape(*width.shape, -1)
     moves = np.abs(moves)
     owed = np.abs(descent.mu) * chord * -lower / (moves.sum(axis=1) + 1e-30)
-    return (
-        np.einsum("djr,dr->dj", moves, owed)
-        + P["in"] * np.abs(descent.nu @ optimiser.inputs) * width
-    )
+    return np.einsum("djr,dr->dj", moves, owed) + np.abs(descent.nu @ optimiser.inputs) * width
 
 
 def split_inputs(domains: Domains, theta: Float32, chosen: Ints) -> tuple[Domains, Float32]:

@@ -76,6 +76,6 @@ def _upper_bound(earlier: System, row: Rows, known: float, clock: Clock) -> floa
         if not estimate + margin < known:
             break
         claim = earlier.with_condition(row, estimate + margin)
-        if refutes(claim, relaxation.domain, relaxation.padded(0.3 * margin)):
+        if refutes(claim, relaxation.domain, relaxation.padded(0.7 * margin)):
             return estimate + margin
     return known

@@ -10,7 +10,13 @@ import numpy as np
 from networks.arrays import Float32, Ints
 from queries.engines.fast.kernels.shared import HALF, ONE, TINY, ZERO, blend, compiled, pull, push
 
+# The matrices of `state`.
+LOWER, UPPER, CHORD, MU, NU, Z, H, GRADIENT, FIRST, SECOND, WORK = range(11)
 CLOSED = np.float32(-1e-5)
+# Adam's decay rates; its step for slopes, for splits (per unit of spread) and for conditions.
+MOMENTUM, MEMORY = np.float32(0.7), np.float32(0.9)
+SLOPE_RATE, SPLIT_RATE, CONDITION_RATE = np.float32(0.3), np.float32(0.2), np.float32(0.04)
+FINAL_PACE = 0.3
 
 
 @compiled()
@@ -20,11 +26,11 @@ def _relax(
     """The rows' multipliers ν, from the weights μ on their ReLUs."""
     for i in range(start, end):
         lower, upper, chord, mu, nu = (
-            state[0, i],
-            state[1, i],
-            state[2, i],
-            state[3, i],
-            state[4, i],
+            state[LOWER, i],
+            state[UPPER, i],
+            state[CHORD, i],
+            state[MU, i],
+            state[NU, i],
         )
         thetas, constant = theta[i], bias[i]
         for k in range(len(nu)):
@@ -44,8 +50,14 @@ def _relax(
 def _activate(state: Float32, theta: Float32, bias: Float32, start: int, end: int) -> None:
     """The rows' relaxed ReLUs at the maximiser, and the bound's gradient in θ."""
     for i in range(start, end):
-        lower, upper, chord, mu = state[0, i], state[1, i], state[2, i], state[3, i]
-        z, h, gradient, thetas, constant = state[5, i], state[6, i], state[7, i], theta[i], bias[i]
+        lower, upper, chord, mu = state[LOWER, i], state[UPPER, i], state[CHORD, i], state[MU, i]
+        z, h, gradient, thetas, constant = (
+            state[Z, i],
+            state[H, i],
+            state[GRADIENT, i],
+            theta[i],
+            bias[i],
+        )
         for k in range(len(z)):
             low, high, weight, value = lower[k], upper[k], mu[k], z[k] + constant
             out = chord[k] * (value - low) if weight > 0 else thetas[k] * value
@@ -79,18 +91,26 @@ def _maximise(d: Float32, box: Float32, bound: Float32, spread: Float32) -> None
 
 @compiled()
 def _adam(
-    state: Float32, theta: Float32, start: int, end: int, rate: float, reach: Float32, b1, b2
+    state: Float32, theta: Float32, start: int, end: int, rate: float, reach: Float32
 ) -> None:
     for i in range(start, end):
-        lower, upper, gradient = state[0, i], state[1, i], state[7, i]
-        first, second, thetas = state[8, i], state[9, i], theta[i]
+        lower, upper, gradient = state[LOWER, i], state[UPPER, i], state[GRADIENT, i]
+        first, second, thetas = state[FIRST, i], state[SECOND, i], theta[i]
         for k in range(len(thetas)):
-            first[k] = b1 * first[k] + gradient[k]
-            second[k] = b2 * second[k] + gradient[k] * gradient[k]
+            first[k] = MOMENTUM * first[k] + gradient[k]
+            second[k] = MEMORY * second[k] + gradient[k] * gradient[k]
             is_slope = (lower[k] < 0) & (upper[k] > 0)
             size = rate if is_slope else reach[k]
             moved = max(thetas[k] - size * first[k] / np.sqrt(second[k] + TINY), ZERO)
             thetas[k] = min(moved, ONE) if is_slope else moved
+
+
+@compiled()
+def _pace(step: int, steps: int) -> np.float32:
+    """A geometric decay, times Adam's correction for moments that start at 0."""
+    first = (1 - MOMENTUM ** (step + 1.0)) / (1 - MOMENTUM)
+    second = (1 - MEMORY ** (step + 1.0)) / (1 - MEMORY)
+    return np.float32(FINAL_PACE ** (step / max(steps, 1)) * np.sqrt(second) / first)
 
 
 @compiled()
@@ -113,7 +133,7 @@ def _keep(better: Float32, source: Float32, target: Float32) -> None:
             target[i, k] = source[i, k] if better[k] > 0 else target[i, k]
 
 
-@compiled("void(M, V, I, V, V, T, T, M, M, M, i8, V, T, M, V)")
+@compiled("void(M, V, I, V, V, T, T, M, M, M, i8, V, T, M)")
 def descend(
     inputs: Float32,
     hidden: Float32,
@@ -129,7 +149,6 @@ def descend(
     best: Float32,
     kept: Float32,
     mean_d: Float32,
-    tune: Float32,
 ) -> None:
     """Minimises the bound on the seeded objective or, given conditions' `shares`, on 0.
 
@@ -137,8 +156,8 @@ def descend(
     two. `kept` receives ν, μ and θ at the `best` bound, and then the mean z of the maximisers.
     """
     rows, count = theta.shape
-    lower, upper, chord, mu, nu = state[0], state[1], state[2], state[3], state[4]
-    z, h, gradient, work = state[5], state[6], state[7], state[10]
+    lower, upper, chord, mu, nu = state[LOWER], state[UPPER], state[CHORD], state[MU], state[NU]
+    z, h, gradient, work = state[Z], state[H], state[GRADIENT], state[WORK]
     first_condition = rows - len(shares)
     d = np.empty((inputs.shape[1], count), np.float32)
     vectors = np.empty((3, count), np.float32)
@@ -146,14 +165,6 @@ def descend(
     for i in range(rows):
         for k in range(count):
             chord[i, k] = upper[i, k] / (upper[i, k] - lower[i, k] + TINY)
-    SLOPE_RATE, SPLIT_RATE, FINAL_PACE, b1, b2, CONDITION_RATE = (
-        tune[0],
-        tune[1],
-        tune[2],
-        tune[3],
-        tune[4],
-        tune[5],
-    )
     for step in range(steps + 1):
         _normalise(theta[first_condition:], lower[first_condition:], shares, better)
         mu.fill(0)
@@ -188,12 +199,9 @@ def descend(
         for i in range(len(shares)):
             for k in range(count):
                 gradient[first_condition + i, k] -= shares[i] * bound[k]
-        unbiased = (
-            (1 - b1) / (1 - b1 ** (step + 1.0)) * np.sqrt((1 - b2 ** (step + 1.0)) / (1 - b2))
-        )
-        pace = np.float32(FINAL_PACE ** (step / max(steps, 1)) * unbiased)
+        pace = _pace(step, steps)
         for k in range(count):
             spread[k] *= pace * SPLIT_RATE
-        _adam(state, theta, 0, first_condition, pace * SLOPE_RATE, spread, b1, b2)
+        _adam(state, theta, 0, first_condition, pace * SLOPE_RATE, spread)
         spread.fill(pace * CONDITION_RATE)
-        _adam(state, theta, first_condition, rows, ZERO, spread, b1, b2)
+        _adam(state, theta, first_condition, rows, ZERO, spread)

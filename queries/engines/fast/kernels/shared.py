@@ -8,20 +8,17 @@ from numba import njit
 
 from networks.arrays import Float32, Ints
 
-ZERO, HALF, ONE, TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 TINY = np.float32(1e-30)
 
 
 def compiled(signature: str | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """In a signature, M is a float32 matrix, V a vector, T a stack of matrices and I integers."""
     types = {"M": "f4[:,::1]", "V": "f4[::1]", "T": "f4[:,:,::1]", "I": "i8[::1]"}
-    signatures = [signature.translate(str.maketrans(types))] if signature else []
-    return njit(
-        *signatures,
-        cache=True,
-        fastmath={"reassoc", "contract", "arcp", "nsz"},
-        error_model="numpy",
-    )
+    expanded = signature and signature.translate(str.maketrans(types))
+    # NaN and infinity keep their meaning, so that a failure shows in the result.
+    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+    return njit(expanded, cache=True, error_model="numpy", **options)
 
 
 @compiled()

@@ -164,7 +164,7 @@ def iterate(
         estimate += _reweigh(weights, z[neurons:], nu[neurons:])
         mu.fill(0)
         pull(hidden, levels, depth, nu, mu, work)
-        updates = np.int64(BACKWARD_UPDATES)
+        updates = BACKWARD_UPDATES
         for level in range(depth - 1, -1, -1):
             _respond(vectors, bounds, multipliers, levels[level:], updates, pace)
             pull(hidden, levels, level, nu, mu, work)
