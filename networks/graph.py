@@ -115,7 +115,7 @@ def join(graphs: Sequence[Graph]) -> Graph:
     return Graph(graphs[0].input_size, tuple(layers), tuple(outputs))
 
 
-def accumulate(weights: dict[int, Floats], value: int, more: Floats) -> None:
+def add_weights(weights: dict[int, Floats], value: int, more: Floats) -> None:
     """Adds to the weights on a value in a backward pass, without changing either array."""
     weights[value] = weights[value] + more if value in weights else more
 

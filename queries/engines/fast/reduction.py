@@ -10,7 +10,7 @@ from itertools import accumulate, groupby
 import numpy as np
 
 from networks.arrays import Float64, Floats, Ints
-from networks.graph import COEFFICIENT_ROUNDINGS, Graph, accumulate
+from networks.graph import COEFFICIENT_ROUNDINGS, Graph, add_weights
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Rows, System
 from queries.region import Box
@@ -153,7 +153,7 @@ class Reduction:
                 self._refined.add(value)
         middle, extent = offsets, np.stack([np.zeros(len(offsets)), np.abs(offsets)])
         for value, part in parts:
-            accumulate(seeds, value, part)
+            add_weights(seeds, value, part)
             middle = middle + part @ self.values[value].middle
             extent += self.values[value].radius_and_reach @ np.abs(part).T
         lower, upper, slack = self._interval(middle, extent)
@@ -242,7 +242,7 @@ class Reduction:
             some = chosen[start : start + step]
             seeds: dict[int, Floats] = {}
             for source, operator in layer.terms:
-                accumulate(seeds, source, operator.rows(some))
+                add_weights(seeds, source, operator.rows(some))
             yield some, self._bounded(seeds, layer.bias[some], slack[some], reads)
 
     def _bounded(
@@ -261,7 +261,7 @@ class Reduction:
             # Each sum into `bias` rounds; `leak` covers the part that it adds.
             bias = bias + weights @ layer.bias[known.passing]
             for source, operator in layer.terms:
-                accumulate(seeds, source, operator.combine(weights, known.passing))
+                add_weights(seeds, source, operator.combine(weights, known.passing))
         on_input = seeds.get(0, np.zeros((len(bias), self.graph.input_size)))
         spread, reach = self.values[0].radius_and_reach @ np.abs(on_input).T
         bias = bias + on_input @ self.centre

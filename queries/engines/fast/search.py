@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from networks.arrays import Bools, Float32, Floats, Ints
-from networks.graph import Graph, accumulate
+from networks.graph import Graph, add_weights
 from queries.engines.fast.clock import Clock
 from queries.query import Clause
 
@@ -108,9 +108,9 @@ def _pull_back(graph: Graph, values: Sequence[Floats], on_outputs: Floats) -> Fl
     """The gradient of on_outputs · outputs at the traced points."""
     gradients: dict[int, Floats] = {}
     for value, part in graph.output_slices:
-        accumulate(gradients, value, on_outputs[:, part])
+        add_weights(gradients, value, on_outputs[:, part])
     for value, layer in reversed(list(enumerate(graph.layers, 1))):
         gradient = gradients[value] * (values[value] > 0) if layer.relu else gradients[value]
         for source, operator in layer.terms:
-            accumulate(gradients, source, operator.transpose(gradient))
+            add_weights(gradients, source, operator.transpose(gradient))
     return gradients[0]
