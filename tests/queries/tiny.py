@@ -1,0 +1,150 @@
+"""Tiny networks, and queries on them."""
+
+import sys
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from networks.graph import Graph, Layer, join
+from networks.operators import Dense, Diagonal, Sparse
+from queries.engines import load_engine
+from queries.engines.fast.search import ascend
+from queries.query import Clause, Goal, Ladder, Verdict
+from queries.region import box_between
+
+# Far more than any of these queries needs, so that no verdict depends on the machine.
+PATIENCE = 60.0
+
+
+def floats(values):
+    return np.array(values, np.float64)
+
+
+def dense(source, weights, bias, relu=True):
+    return Layer(((source, Dense(floats(weights))),), floats(bias), relu)
+
+
+def without_relu(layer):
+    return replace(layer, relu=False)
+
+
+def chain(*layers, last_relu=False):
+    """A graph from (weights, bias) pairs, with ReLUs between them."""
+    made = tuple(
+        dense(k, weights, bias, last_relu or k < len(layers) - 1)
+        for k, (weights, bias) in enumerate(layers)
+    )
+    return Graph(made[0].terms[0][1].shape[1], made, (len(made),))
+
+
+def random_chain(rng, *sizes):
+    return chain(
+        *(
+            (rng.normal(size=(rows, columns)) / columns**0.5, 0.3 * rng.normal(size=rows))
+            for columns, rows in pairwise(sizes)
+        )
+    )
+
+
+def random_system(rng, inputs, width):
+    """Two logits and two scores. One score reads the classifier's hidden layer."""
+    classifier = random_chain(rng, inputs, width, 2)
+    head = random_chain(rng, width, width, 1)
+    layers = [
+        dense(k + 1, h.terms[0][1].weights, h.bias, h.relu) for k, h in enumerate(head.layers)
+    ]
+    inner = Graph(inputs, (classifier.layers[0], *layers), (3,))
+    return join([classifier, inner, random_chain(rng, inputs, width, 1)])
+
+
+def random_dag(rng, inputs, widths):
+    """Layers that skip, repeat a source or have no ReLU; the outputs may be any values."""
+    sizes, layers = [inputs], []
+    plan = [(width, True) for width in widths]
+    plan.insert(rng.integers(len(plan) + 1), (3, False))
+    for size, relu in [*plan, (2, False)]:
+        sources = [len(layers), *rng.integers(len(sizes), size=rng.integers(3)).tolist()]
+        terms = tuple((source, _random_operator(rng, size, sizes[source])) for source in sources)
+        layers.append(Layer(terms, 0.3 * rng.normal(size=size), relu))
+        sizes.append(size)
+    others = rng.integers(len(sizes), size=rng.integers(3)).tolist()
+    return Graph(inputs, tuple(layers), (len(layers), *others))
+
+
+def _random_operator(rng, rows, columns):
+    weights = rng.normal(size=(rows, columns)) / columns**0.5
+    if rows == columns and rng.random() < 0.5:
+        return Diagonal(weights[0])
+    if rng.random() < 0.3:
+        return Sparse(csr_array(weights * (rng.random(weights.shape) < 0.7)))
+    return Dense(weights)
+
+
+def box(lower, upper):
+    return box_between(floats(lower), floats(upper))
+
+
+def cube(size, radius=1.0):
+    return box([-radius] * size, [radius] * size)
+
+
+def clause(weights, offsets, strict=False):
+    return Clause(floats(weights), floats(offsets), np.full(len(offsets), strict))
+
+
+def random_clause(rng, graph, conditions):
+    weights = rng.normal(size=(conditions, graph.output_size))
+    for _, part in graph.output_slices[1:]:
+        weights[:, part] *= rng.random((conditions, 1)) < 0.5
+    return Clause(weights, 0.1 * rng.normal(size=conditions), rng.random(conditions) < 0.3)
+
+
+def shifted(original, shift):
+    return Clause(original.weights, original.offsets + shift, original.strict)
+
+
+def goal(*clauses):
+    return Goal(clauses, lambda point: True)
+
+
+def unreplayable(*clauses):
+    """A goal that accepts no witness, so that the engine goes on looking for a proof."""
+    return Goal(clauses, lambda point: None)
+
+
+def answers(graph, boxes, goals, engine="auto", timeout=PATIENCE):
+    """Each (rung, goal) pair's answer. Checks every witness, and that each is answered once."""
+    wanted = [(rung, each) for rung in range(len(boxes)) for each in range(len(goals))]
+    ladder = Ladder(tuple(boxes), tuple(goals), tuple(wanted))
+    outcomes = list(load_engine(engine)(graph, [ladder], timeout))
+    assert sorted((outcome.rung, outcome.goal) for outcome in outcomes) == wanted
+    for _, rung, each, found in outcomes:
+        assert (found.witness is not None) == (found.verdict is Verdict.SAT)
+        if found.witness is not None:
+            point = found.witness.astype(np.float64)
+            assert found.witness.dtype == np.float32
+            assert ((boxes[rung].lower <= point) & (point <= boxes[rung].upper)).all()
+            outputs = graph.evaluate(point[None])[0]
+            assert any(part.holds(outputs) for part in goals[each].clauses)
+    return {(outcome.rung, outcome.goal): outcome.answer for outcome in outcomes}
+
+
+def answer(graph, region, *clauses, **options):
+    return answers(graph, [region], [goal(*clauses)], **options)[0, 0]
+
+
+def verdict(graph, region, *clauses, **options):
+    return answer(graph, region, *clauses, **options).verdict
+
+
+def replace_everywhere(monkeypatch, original, substitute):
+    """Replaces a function in each of the fast engine's modules that has imported it."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("queries.engines.fast") and original.__name__ in vars(module):
+            monkeypatch.setattr(module, original.__name__, substitute)
+
+
+def disable_search(monkeypatch):
+    replace_everywhere(monkeypatch, ascend, lambda *_, **__: iter(()))
