@@ -49,6 +49,10 @@ def test_what_people_type_means_the_same(tmp_path):
     assert read(tmp_path, "\r\n".join(lines)) == read(tmp_path, DETECTOR)
 
 
+def test_a_label_column_may_be_a_number(tmp_path):
+    assert read(tmp_path, DETECTOR + "[data]\nlabel_column = 2").data.label_column == "2"
+
+
 def test_paths_are_relative_to_the_file_and_name_the_detector(tmp_path):
     study = read(tmp_path, '[data]\nsource = "d.npz"\n[[detectors]]\nfile = "nets/guard.onnx"')
     assert study.data.source == tmp_path / "d.npz"
@@ -71,6 +75,14 @@ def test_paths_are_relative_to_the_file_and_name_the_detector(tmp_path):
             "`hiden` of [[detectors]] 'a' is not a setting; did you mean `hidden`",
         ),
         (DETECTOR + "layer = 1", "`layer` of [[detectors]] 'a' does not belong there"),
+        (DETECTOR + "[verification]\neps = 0.1", "this table takes fn_radii, fp_radii"),
+        (DETECTOR + "[classifier]\nlr = 0.1", "batch_size, learning_rate"),
+        ('[detectors]\nfile = "d.onnx"\nhidden = 3', "file, threshold"),
+        (DETECTOR + '[[attack_sets]]\nfile = "a.npz"\nradius = 1', "takes name, file, eps."),
+        (DETECTOR.replace("0.1", "8/255"), 'in quotes, as in "8/255"'),
+        (DETECTOR + "noise = True", "in lower case"),
+        (DETECTOR + "hidden = 8, 8", "square brackets"),
+        (DETECTOR + '[data]\nsource = "C:\\Users\\d.npz"', "not with a backslash"),
         (DETECTOR + "hidden = [0]", "`hidden` of [[detectors]] 'a' must be greater than 0, not 0"),
         (DETECTOR + "epochs = true", "must be a whole number"),
         (DETECTOR + "false_alarm_rate = 5", "must be less than 1, not 5"),

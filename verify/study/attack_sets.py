@@ -16,6 +16,7 @@ from networks.classifier import Classifier
 from networks.data import Dataset, DataSource, load_data, parse_radius
 from networks.errors import InputError
 from verify.study.examples import Examples, judge, project
+from verify.study.messages import as_clause
 
 # float32 x ± eps overshoots the region by a few units in the last place of its largest value.
 ROUNDING = 8 * 2.0**-24
@@ -54,7 +55,7 @@ def judge_set(
     try:
         return _judge_set(name, given, classifier, data, scored)
     except InputError as error:
-        raise InputError(f"The attack set {name!r} cannot be used. {error}") from error
+        raise InputError(f"The attack set {name!r} cannot be used: {as_clause(error)}") from error
 
 
 def _judge_set(

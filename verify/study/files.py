@@ -15,7 +15,8 @@ from pydantic import ValidationError
 
 from networks.errors import InputError
 from networks.training import Settings
-from verify.study.spec import Study
+from verify.study.messages import as_clause
+from verify.study.spec import Study, keys_of
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -34,6 +35,13 @@ EXPECTED = {
     "bool_type": "must be true or false",
     "too_short": "must have at least {min_length} in its list",
     "too_long": "must have at most {max_length} in its list",
+}
+# Habits from Python and the command line, as patterns of the line that fails.
+SLIPS = {
+    r"^[^#]*[=\[,]\s*[\d.]+\s*/\s*\d": 'put a quotient in quotes, as in "8/255"',
+    r'^[^#]*"[^"#]*\\': "write a path with / and not with a backslash",
+    r"^[^#]*=\s*(True|False)\b": "write true and false in lower case",
+    r"^[^#\[]*=\s*\(?[\d.]+\s*,": "put a list in square brackets, and use a decimal point",
 }
 
 
@@ -73,8 +81,10 @@ def _parse(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         # Escapes show what an editor hides: no-break spaces and curly quotes.
         place = re.search(r"\(at line (\d+)", str(error))
-        line = ", in " + ascii(text.split("\n")[int(place[1]) - 1][:80]) if place else ""
-        raise InputError(f"{path} is not valid TOML: {error}{line}.") from None
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        quoted = f", in {line[:80]!a}" if line else ""
+        hint = next((f"; {fix}" for slip, fix in SLIPS.items() if re.search(slip, line[:200])), "")
+        raise InputError(f"{path} is not valid TOML: {error}{quoted}{hint}.") from None
 
 
 def _validate(document: dict[str, Any], name: str, folder: Path) -> Study:
@@ -90,16 +100,11 @@ def _explain(error: ErrorDetails, document: dict[str, Any]) -> str:
     table, key = _place(error["loc"], document)
     where = f"`{key}` of {table}" if key and table else f"`{key}`" if key else table
     if error["type"] == "extra_forbidden":
-        known = set(_keys(Settings))
-        if key in known:
-            return f"{where} does not belong there."
-        similar = get_close_matches(key.lower(), sorted(known), n=1)
-        return f"{where} is not a setting" + (f"; did you mean `{similar[0]}`?" if similar else ".")
+        return f"{where} {_misplaced(error['loc'], document)}"
     if error["type"] == "missing":
         return f"{where} is missing."
     if error["type"] == "value_error":
-        cause = str(error["ctx"]["error"])
-        cause = cause[0].lower() + cause[1:]
+        cause = as_clause(error["ctx"]["error"])
         return f"{where}: {cause}" if where else cause
     expected = error["msg"].replace("Input should", "must")
     if error["type"] in EXPECTED:
@@ -111,7 +116,7 @@ def _place(location: tuple[int | str, ...], document: dict[str, Any]) -> tuple[s
     """The table and the key that an error is about, in the file's own terms."""
     match location:
         case (str(table), int(index), *rest):
-            entry = document[table][index] if isinstance(document[table], list) else document[table]
+            entry = _entry(location, document)
             name = entry.get("name") if isinstance(entry, dict) else None
             label = repr(name) if isinstance(name, str) else f"number {index + 1}"
             return f"[[{table}]] {label}", str(rest[0]) if rest else ""
@@ -122,7 +127,24 @@ def _place(location: tuple[int | str, ...], document: dict[str, Any]) -> tuple[s
     return "", ""
 
 
-def _keys(kind: type[Settings]) -> Iterator[str]:
-    yield from (field.alias or name for name, field in kind.model_fields.items())
+def _misplaced(location: tuple[int | str, ...], document: dict[str, Any]) -> str:
+    """What is wrong with a key that its table does not take, and what would be right."""
+    key, table = str(location[-1]), str(location[0]) if len(location) > 1 else ""
+    allowed = keys_of(table, _entry(location, document) if table else document)
+    if key in set(_all_keys(Settings)):
+        return f"does not belong there; this table takes {', '.join(allowed)}."
+    if similar := get_close_matches(key.lower(), allowed, n=1):
+        return f"is not a setting; did you mean `{similar[0]}`?"
+    return f"is not a setting; this table takes {', '.join(allowed)}."
+
+
+def _entry(location: tuple[int | str, ...], document: dict[str, Any]) -> Any:
+    """The table at a location. A single table may stand for a list of one."""
+    entry = document[str(location[0])]
+    return entry[int(location[1])] if isinstance(entry, list | tuple) else entry
+
+
+def _all_keys(kind: type[Settings]) -> Iterator[str]:
+    yield from kind.key_names()
     for subclass in kind.__subclasses__():
-        yield from _keys(subclass)
+        yield from _all_keys(subclass)

@@ -28,6 +28,7 @@ from verify.sanity import check_clean
 from verify.store import Store
 from verify.study.describing import own_attacks
 from verify.study.examples import attacked, derive_seed, noisy
+from verify.study.messages import as_clause
 from verify.study.record import Splits
 from verify.study.spec import (
     ClassifierFile,
@@ -127,7 +128,9 @@ class _Workshop:
                 lambda: spec.settings.fit(self._classifier, self._examples(spec, attacks), seed),
             )
         except InputError as error:
-            raise InputError(f"The detector {spec.name!r} cannot be trained. {error}") from error
+            raise InputError(
+                f"The detector {spec.name!r} cannot be trained: {as_clause(error)}"
+            ) from error
         detector = load_detector(content, self._classifier, name=spec.name)
         threshold = detector.calibrated(self._held_out, spec.false_alarm_rate).file_threshold
         model = onnx.ModelProto.FromString(content)

@@ -82,8 +82,7 @@ def run_study(
     load_engine(settings.engine)
     check_inputs_are_safe(spec, Path(out))
     dataset, splits = load_and_split(spec)
-    listed = (spec.verification.fn_radii, spec.verification.fp_radii)
-    note_wide_radii([eps for radii in listed for eps in radii or ()], dataset)
+    note_wide_radii(spec.listed_radii, dataset)
     with open_store(out, kind="study") as store:
         with stages("Training") as progress:
             system, dataset = build_system(store, spec, dataset, splits, force, progress)

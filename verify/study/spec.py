@@ -45,6 +45,10 @@ def describe_source(source: Any) -> str:
     return Path(source).name if isinstance(source, str | PathLike) else "given in Python"
 
 
+def _number_as_text(given: Any) -> Any:
+    return str(given) if type(given) is int else given
+
+
 def _numbers_as_text(given: Any) -> Any:
     return ",".join(map(str, given)) if isinstance(given, list | tuple | range) else given
 
@@ -62,7 +66,7 @@ Natural = Annotated[int, Field(strict=True, ge=0)]
 class DataSpec(Settings):
     source: Located = "mnist-5k"
     labels: Located | None = None
-    label_column: str | None = None
+    label_column: Annotated[str, BeforeValidator(_number_as_text)] | None = None
     part: Literal["train", "test"] | None = None
     as_bytes: StrictBool | None = Field(default=None, alias="bytes")
     layout: Literal["channels-first", "channels-last"] | None = None
@@ -142,16 +146,24 @@ class TrainedDetector(DetectorSpec):
 
 
 def _classifier(given: Any, info: ValidationInfo) -> ClassifierSpec:
-    kind = ClassifierFile if "file" in _table(given) else TrainedClassifier
-    return kind.model_validate(given, context=info.context)
+    return _classifier_kind(_table(given)).model_validate(given, context=info.context)
+
+
+def _classifier_kind(entry: dict[str, Any]) -> type[ClassifierSpec]:
+    return ClassifierFile if "file" in entry else TrainedClassifier
+
+
+def _family(entry: dict[str, Any]) -> str:
+    family = str(entry.get("family", "input")).lower()
+    if family not in FAMILIES:
+        raise InputError(f"There is no family {family!r}: choose from {', '.join(FAMILIES)}.")
+    return family
 
 
 def _detector(given: Any, info: ValidationInfo) -> DetectorSpec:
     if "file" in _table(given):
         return DetectorFile.model_validate(_named(given), context=info.context)
-    family = str(given.get("family", "input")).lower()
-    if family not in FAMILIES:
-        raise InputError(f"There is no family {family!r}: choose from {', '.join(FAMILIES)}.")
+    family = _family(given)
     shared = {
         key: given[key] for key in (TrainedDetector.model_fields.keys() - {"settings"}) & set(given)
     }
@@ -238,6 +250,30 @@ class Study(Settings):
         return self
 
     @property
+    def listed_radii(self) -> list[float]:
+        ladders = (self.verification.fn_radii, self.verification.fp_radii)
+        lists = (*ladders, *(detector.eps for detector in self.detectors))
+        return [eps for radii in lists for eps in radii or ()]
+
+    @property
     def trains(self) -> bool:
         networks = (self.classifier, *self.detectors)
         return any(isinstance(each, TrainedClassifier | TrainedDetector) for each in networks)
+
+
+def keys_of(table: str, entry: dict[str, Any]) -> list[str]:
+    """The keys that this entry of a table takes; the table "" is the top of the file."""
+    if table == "detectors" and "file" not in entry:
+        own = [key for key in TrainedDetector.key_names() if key != "settings"]
+        return [*own, *FAMILIES[_family(entry)].key_names()]
+    kinds: dict[str, type[Settings]] = {
+        "": Study,
+        "data": DataSpec,
+        "classifier": _classifier_kind(entry),
+        "detectors": DetectorFile,
+        "attack_sets": AttackSetSpec,
+        "scoring": ScoringSpec,
+        "verification": VerificationSpec,
+        "audit": AuditSpec,
+    }
+    return kinds[table].key_names()
