@@ -19,6 +19,7 @@ from queries.vnnlib.ladders import pose
 from queries.vnnlib.reader import Property, read_property
 from queries.vnnlib.rounds import solve_any
 from queries.vnnlib.writer import counterexample_text
+from verify.failures import EngineFailure, engine_failures
 from verify.settings import DEFAULT_ENGINE, DEFAULT_TIMEOUT, Settings
 
 
@@ -100,7 +101,11 @@ def _solve(
     _check_shapes(spec, model, path)
     graph, ladders = pose(spec, model.graph, model.run, model.head)
     possible = [ladder for ladder in ladders if ladder.goals[0].clauses]
-    answer = solve_any(engine, graph, possible, start + timeout)
+    try:
+        with engine_failures():
+            answer = solve_any(engine, graph, possible, start + timeout)
+    except EngineFailure as failure:
+        return Solution(Verdict.ERROR, time.monotonic() - start, str(failure))
     seconds = time.monotonic() - start
     if answer.witness is None:
         return Solution(answer.verdict, seconds, answer.detail)

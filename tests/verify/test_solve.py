@@ -98,6 +98,19 @@ def test_a_bad_row_fails_the_command_but_not_the_other_rows(folder, capsys):
     assert "Line 2: Cannot read missing.vnnlib" in printed.err
 
 
+def test_a_crash_of_the_engine_fails_only_its_row(folder, monkeypatch):
+    divisors = [1, 0]
+
+    def engine(graph, ladders, timeout):
+        yield Outcome(0 // divisors.pop(), 0, 0, Answer(Verdict.UNSAT))
+
+    monkeypatch.setattr("verify.solve.load_engine", lambda name: engine)
+    (folder / "i.csv").write_text("net.onnx,unsat.vnnlib\n" * 2)
+    first, second = (each for _, each in solve_instances("i.csv"))
+    assert (first.verdict, second.verdict) == ("error", "unsat")
+    assert "ZeroDivisionError" in first.detail
+
+
 def test_a_given_timeout_replaces_the_tables(folder, monkeypatch):
     limits = []
 

@@ -11,7 +11,8 @@ from queries.grid import Block, QueryId
 from queries.query import Verdict
 from verify.batch.recorder import Recorder
 from verify.batch.schedule import Schedule, Task
-from verify.batch.workers import EngineFailure, Worker, WorkerDied, answer_here
+from verify.batch.workers import Worker, WorkerDied, answer_here
+from verify.failures import EngineFailure
 from verify.store.rows import Row
 
 Answerer = Callable[[Block], Iterator[tuple[QueryId, Row]]]

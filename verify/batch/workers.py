@@ -18,12 +18,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from typing import IO, Any
 
 from networks.errors import VeridetError
 from queries.engines import ENGINES
 from queries.grid import Block, QueryId, System, solve_block
+from verify.failures import EngineFailure, engine_failures
 from verify.store.rows import Row, row_of
 from verify.threads import ONE_THREAD
 
@@ -31,26 +31,14 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from verify.batch.workers impo
 _READY, _DONE = "ready", "done"
 
 
-class EngineFailure(Exception):
-    """An engine raised an exception that is no message for the user."""
-
-
 class WorkerDied(Exception):
     """A worker's process ended before its block did."""
 
 
 def answer_here(block: Block) -> Iterator[tuple[QueryId, Row]]:
-    try:
+    with engine_failures():
         for query, answer in solve_block(block):
             yield query, row_of(answer, block.timeout)
-    except VeridetError:
-        raise
-    except Exception as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # Compiled code wraps it.
-            raise error.__cause__ from None
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}, line {frame.lineno}"
-        raise EngineFailure(f"{type(error).__name__} in {place}: {error}") from error
 
 
 class Worker:

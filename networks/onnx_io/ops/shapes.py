@@ -111,7 +111,7 @@ def gather(node: Node) -> Tensor:
 def gather_elements(node: Node) -> Tensor:
     indices = node.constant(1).array
     algebra.require_size(indices.shape)
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Any] = list(np.indices(indices.shape, sparse=True))
     index[node.get("axis", 0)] = indices
     return node.tensor(0).moved(lambda values: values[tuple(index)])
 
