@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from queries.engines.fast import prover
 from queries.query import Verdict
 from tests.queries import tiny
 from tests.queries.optima import by_enumeration, by_integer_program, planted
@@ -38,13 +39,15 @@ def test_verdicts_match_the_enumeration_of_phases(engine, seed):
     assert (found[0, 0].verdict, found[0, 1].verdict) == (Verdict.SAT, Verdict.UNSAT)
 
 
-@pytest.mark.parametrize("search", ["with", "without"])
+@pytest.mark.parametrize("route", ["usual", "no search", "no search, as if large"])
 @pytest.mark.parametrize("inputs", [3, 14])
-@pytest.mark.parametrize("seed", range(10))
-def test_only_the_clause_that_can_hold_makes_a_goal_sat(seed, inputs, search, monkeypatch):
+@pytest.mark.parametrize("seed", range(8))
+def test_only_the_clause_that_can_hold_makes_a_goal_sat(seed, inputs, route, monkeypatch):
     """Without the search, a witness comes only from a tree that has kept its domain."""
-    if search == "without":
+    if "no search" in route:
         tiny.disable_search(monkeypatch)
+    if "large" in route:
+        monkeypatch.setattr(prover, "LARGE_GRAPH", 0)
     graph, box, clauses = planted(seed, inputs)
     missed = [tiny.shifted(clause, -GAP) for clause in clauses]
     reached = [tiny.shifted(clause, GAP) for clause in clauses]

@@ -2,12 +2,11 @@
 
 import inspect
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 import pytest
 
-from queries.engines.fast import clock, kernels
+from queries.engines.fast import kernels
 from queries.engines.fast.leaves import Solution, solve_leaf
 from queries.engines.fast.search import ascend
 from queries.query import Verdict
@@ -28,9 +27,7 @@ RUBBISH = {
 
 @pytest.fixture
 def ticking(monkeypatch):
-    """Time passes by a millisecond at each look at the clock."""
-    ticks = count()
-    monkeypatch.setattr(clock, "perf_counter", lambda: next(ticks) / 1000)
+    tiny.use_ticking_clock(monkeypatch)
 
 
 def wrap_kernel(monkeypatch, name, after):

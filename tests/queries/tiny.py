@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from networks.graph import Graph, Layer, join
 from networks.operators import Dense, Diagonal, Sparse
 from queries.engines import load_engine
+from queries.engines.fast import clock
 from queries.engines.fast.search import ascend
 from queries.query import Clause, Goal, Ladder, Verdict
 from queries.region import box_between
@@ -148,3 +149,9 @@ def replace_everywhere(monkeypatch, original, substitute):
 
 def disable_search(monkeypatch):
     replace_everywhere(monkeypatch, ascend, lambda *_, **__: iter(()))
+
+
+def use_ticking_clock(monkeypatch):
+    """Time passes by a millisecond at each look at the clock."""
+    ticks = count()
+    monkeypatch.setattr(clock, "perf_counter", lambda: next(ticks) / 1000)
