@@ -15,11 +15,10 @@ from queries.engines.fast.clock import Clock, OutOfTime
 from queries.engines.fast.plans import Planner
 from queries.engines.fast.prover import Prover
 from queries.engines.fast.reduction import TooLarge, Wiring
-from queries.engines.fast.search import Targets, ascend
+from queries.engines.fast.search import FROM_CENTRE, Targets, ascend
 from queries.query import Answer, Ladder, Outcome, Verdict
 from queries.witness import is_witness
 
-SEARCH_STEPS = 10
 # Values held by one batch of searches: small enough to stay in cache.
 SEARCH_ENTRIES = 2**17
 
@@ -94,7 +93,7 @@ def _search(
     upper = np.array([box.inner_upper for box in boxes])
     starts = np.clip([box.start for box in boxes], lower, upper)
     targets = Targets.stack([plan.targets for plan in plans])
-    found = ascend(plans[0].graph, targets, lower, upper, starts, SEARCH_STEPS, clock)
+    found = ascend(plans[0].graph, targets, lower, upper, starts, FROM_CENTRE, clock)
     witnesses = {k: p for k, p in found if is_witness(graph, boxes[k], plans[k].goal, p)}
     seconds = clock.elapsed / len(hunts)
     for index, hunt in enumerate(hunts):

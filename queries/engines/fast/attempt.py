@@ -6,9 +6,10 @@ import numpy as np
 
 from networks.arrays import Floats
 from queries.engines.fast.linear_tree import LinearTree
-from queries.engines.fast.plans import Case
+from queries.engines.fast.plans import Case, Refuted
 from queries.engines.fast.problem import Problem
 from queries.engines.fast.quadratic_tree import QuadraticTree
+from queries.engines.fast.search import FINE, LONG, MEDIUM, SHORT, Pace
 
 # The linear tree alone is quicker up to the first; a search is cheap beside the second's roots.
 FEW_NEURONS, MANY_NEURONS = 8, 100
@@ -18,19 +19,20 @@ LINEAR_SHARE = 0.1
 # A root estimate that branching will not close before the neurons' bounds are narrowed.
 FAR = 0.1
 
-# Gradient ascent for some steps, each search towards its own case and from its own position d.
-Search = Callable[[Sequence[Case], Floats, int], None]
-SHORT_SEARCH, LONG_SEARCH = 10, 40
+# Gradient ascent, each search towards its own case and from its own position d.
+Search = Callable[[Sequence[Case], Floats, Pace], None]
+STARTS, SAMPLING_COST = 32, 2**30
 
 
 class Attempt:
-    """`proved` maps each refuted case to the method that refuted it."""
+    """Adds what it proves to `refuted`. Without a search, it looks only at its trees' points."""
 
-    def __init__(self, problem: Problem, search: Search | None, proved: dict[Case, str]) -> None:
-        self._problem, self._search, self._proved = problem, search, proved
+    def __init__(self, problem: Problem, search: Search | None, refuted: Refuted) -> None:
+        self._problem, self._search, self._refuted = problem, search, refuted
         self._linear = LinearTree(problem)
         self._quadratic: dict[int, QuadraticTree] = {}
         self._rounds = 0
+        self.splits_inputs = self._linear.splits_inputs
 
     @property
     def finished(self) -> bool:
@@ -38,29 +40,33 @@ class Attempt:
 
     @property
     def far(self) -> bool:
+        """Whether to narrow the neurons' bounds before any branching."""
         trees = (self._quadratic.get(case) for case in self._linear.growing)
-        return any(tree is not None and tree.estimate > FAR for tree in trees)
+        return any(tree and tree.estimate > FAR for tree in trees)
 
     def bound_roots(self) -> None:
         problem = self._problem
         self._linear.grow(len(problem.cases))
         self._record("joint")
-        if self._linear.splits_inputs or problem.neurons <= FEW_NEURONS or self.finished:
+        if self.splits_inputs or problem.neurons <= FEW_NEURONS or self.finished:
             return
         if self._search and problem.neurons > MANY_NEURONS:
             cases = [problem.cases[case] for case in self._linear.growing] * 2
-            self._search(cases, self._noise(len(cases)), LONG_SEARCH // 2)
+            self._search(cases, self._noise(len(cases)), MEDIUM)
         for case in self._linear.growing:
             tree = self._quadratic[case] = QuadraticTree(problem, case)
             self._grow(case, 1)
             if self._search and not tree.proved:
-                self._search([problem.cases[case]] * 8, tree.last.roundings(8), SHORT_SEARCH)
+                self._search([problem.cases[case]] * 8, tree.last.roundings(8), SHORT)
         self._record("quadratic")
 
     def branch(self) -> None:
         """One round: a few quadratic domains for each case, then a share for the linear tree."""
         clock, linear = self._problem.clock, self._linear
         started = clock.elapsed
+        for case in linear.growing:
+            if self._refuted.method(self._problem.cases[case]):
+                linear.drop(case)
         cases = [case for case in linear.growing if case in self._quadratic]
         for case in cases:
             self._grow(case, QUADRATIC_ROUND)
@@ -71,7 +77,7 @@ class Attempt:
             linear.grow(1)
         self._record("branching")
         self._rounds += 1
-        if self._rounds > 1 and self._rounds.bit_count() == 1:
+        if self._rounds > 1 and self._rounds.bit_count() == 1 and not self.finished:
             self._search_longer()
 
     def _grow(self, case: int, count: int) -> None:
@@ -83,17 +89,30 @@ class Attempt:
             del self._quadratic[case]
 
     def _search_longer(self) -> None:
+        problem = self._problem
+        if self._search is None:
+            return
+        if self.splits_inputs:
+            # Among few inputs, the best of many random points beats any gradient.
+            positions = self._noise(SAMPLING_COST // problem.optimiser.step_cost + STARTS)
+            conditions = problem.conditions_at(positions)
         for case in self._linear.growing:
-            starts = self._noise(256 if self._linear.splits_inputs else 32)
-            if case in self._quadratic:
-                starts[:16] = self._quadratic[case].last.roundings(16)
-            if self._search:
-                self._search([self._problem.cases[case]] * len(starts), starts, LONG_SEARCH)
+            starts = self._noise(STARTS)
+            if self.splits_inputs:
+                margins = problem.margins(np.array([case]), conditions)
+                starts = positions[np.argsort(-margins)[:STARTS]]
+            elif case in self._quadratic:
+                starts[: STARTS // 2] = self._quadratic[case].last.roundings(STARTS // 2)
+            self._search(
+                [problem.cases[case]] * STARTS, starts, FINE if self.splits_inputs else LONG
+            )
 
     def _noise(self, count: int) -> Floats:
+        """Random positions d, a good part of them on the box's faces."""
         size = count, self._problem.optimiser.inputs.shape[1]
-        return np.random.default_rng(self._rounds).uniform(-1, 1, size)
+        spread = np.random.default_rng(self._rounds).uniform(-1.3, 1.3, size)
+        return np.clip(spread, -1, 1).astype(np.float32)
 
     def _record(self, method: str) -> None:
         for case in self._linear.proved:
-            self._proved.setdefault(self._problem.cases[case], method)
+            self._refuted.add(self._problem.cases[case], method)

@@ -1,6 +1,7 @@
 """Solves a domain's relaxation as a linear program. HiGHS proposes, and is not trusted."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,16 +19,22 @@ class Solution:
     nu: Float64
 
 
-def solve_leaf(system: System, domain: Domains, shares: Floats, clock: Clock) -> Solution | None:
-    """Maximises the conditions' margin; if the splits conflict, the margin of every limit."""
+def solve_leaf(
+    system: System, domain: Domains, shares: Floats, clock: Clock, central: bool = False
+) -> Solution | None:
+    """Maximises the conditions' margin; if the splits conflict, the margin of every limit.
+
+    A `central` optimum lies amid the optimal face, where rounding it to float32 does no harm.
+    """
     neurons = system.levels[-2]
     asked = domain.lower[0] >= 0
     margins = np.concatenate([np.zeros(neurons), shares]) * asked
-    return _solve(system, domain, margins, clock) or _solve(system, domain, None, clock)
+    solve = partial(_solve, system, domain, clock=clock, central=central)
+    return solve(margins) or solve(None)
 
 
 def _solve(
-    system: System, domain: Domains, margins: Floats | None, clock: Clock
+    system: System, domain: Domains, margins: Floats | None, clock: Clock, central: bool
 ) -> Solution | None:
     """Variables: d, z, h and the margin t. The first rows are the system's equations."""
     with clock.paused():
@@ -57,6 +64,9 @@ def _solve(
     model.setOptionValue("output_flag", False)
     model.setOptionValue("threads", 1)
     model.setOptionValue("presolve", "off")
+    if central:
+        model.setOptionValue("solver", "ipm")
+        model.setOptionValue("run_crossover", "off")
     model.setOptionValue("time_limit", max(clock.remaining, 1e-3))
     model.addVars(
         size + 2 * count + 1,
@@ -74,7 +84,7 @@ def _solve(
         matrix.data.astype(np.float64),
     )
     model.run()
-    if model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+    if model.getModelStatus() != highspy.HighsModelStatus.kOptimal or not model.getNumRow():
         return None
     solution = model.getSolution()
     position, z, h = np.split(np.array(solution.col_value)[:-1], [size, size + count])

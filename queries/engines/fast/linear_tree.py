@@ -12,12 +12,14 @@ from queries.engines.fast import splitting
 from queries.engines.fast.leaves import solve_leaf
 from queries.engines.fast.optimiser import Descent, Optimiser, first_theta
 from queries.engines.fast.problem import NEGLIGIBLE, Problem
+from queries.engines.fast.reduction import TooLarge
 from queries.engines.fast.system import Domains
 from queries.engines.fast.tightening import tighten
 
 ROOT_STEPS, STEPS, POLISHING_STEPS, TIGHTENING_STEPS = 6, 10, 100, 4
 MAX_BATCH, BATCH_COST = 64, 2**24
 FEW_NEURONS = 8
+MAX_STACK_BYTES = 2**29
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +47,13 @@ class LinearTree:
     """The open domains of all of a problem's cases, on one stack.
 
     Each round replaces the top batch with its halves, so the stack grows by at most one batch for
-    each level of depth.
+    each level of depth. Should it pass its memory cap all the same, the search stops.
     """
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._optimiser = problem, problem.optimiser
-        self.splits_inputs = problem.reduction.has_few_inputs and problem.neurons > 0
+        self._break_even = splitting.break_even(problem.system)
+        self.splits_inputs = problem.neurons > self._break_even
         self._batch = int(np.clip(BATCH_COST // self._optimiser.step_cost, 2, MAX_BATCH))
         self._stack = [self._roots()]
         self._unresolved: set[int] = set()
@@ -78,6 +81,9 @@ class LinearTree:
         limit = self.nodes_bounded + count
         while self._stack and self.nodes_bounded < limit:
             self._problem.clock.check()
+            # A node has two float64 bounds and a float32 θ for each row.
+            if 20 * sum(nodes.theta.size for nodes in self._stack) > MAX_STACK_BYTES:
+                raise TooLarge
             nodes = self._pop()
             at_root = self.nodes_bounded < len(self._problem.cases)
             self.nodes_bounded += len(nodes)
@@ -138,40 +144,48 @@ class LinearTree:
         if not len(nodes):
             return
         scores = splitting.neuron_scores(nodes.domains, descent)
-        useful = (scores.sum(axis=1) > NEGLIGIBLE) & (np.abs(descent.bound) > NEGLIGIBLE)
+        unstable = nodes.domains.unstable[:, : self._problem.neurons].sum(axis=1)
+        on_inputs = unstable > self._break_even
+        # Rows are scaled by their range at the root, which a small box falls far short of.
+        least = np.where(on_inputs, NEGLIGIBLE**2, NEGLIGIBLE)
+        useful = (scores.sum(axis=1) > least) & (np.abs(descent.bound) > least)
         stuck = np.flatnonzero(~useful)
         if polished:
             for index in stuck:
-                self._settle(nodes.take(np.array([index])), descent.bound[index] < 100 * NEGLIGIBLE)
+                self._settle(nodes.take(np.array([index])))
         elif len(stuck):
             self._branch(*self._bound(nodes.take(stuck), POLISHING_STEPS), polished=True)
-        if useful.any():
-            if self.splits_inputs:
-                scores = splitting.input_scores(self._optimiser, nodes.domains, descent)
-            chosen = scores.argmax(axis=1)[useful]
-            self._push(nodes.take(np.flatnonzero(useful)), chosen, self.splits_inputs)
+        if len(some := np.flatnonzero(useful & on_inputs)):
+            halved = nodes.take(some)
+            gains = splitting.input_scores(self._optimiser, halved.domains, descent.take(some))
+            self._push(halved, gains.argmax(axis=1), splitting.split_inputs)
+        if len(some := np.flatnonzero(useful & ~on_inputs)):
+            self._push(nodes.take(some), scores[some].argmax(axis=1), splitting.split_neurons)
 
-    def _push(self, nodes: Nodes, chosen: Ints, on_inputs: bool) -> None:
-        split = splitting.split_inputs if on_inputs else splitting.split_neurons
+    def _push(self, nodes: Nodes, chosen: Ints, split: splitting.Split) -> None:
         self._stack.append(Nodes(*split(nodes.domains, nodes.theta, chosen), nodes.cases.repeat(2)))
 
-    def _settle(self, node: Nodes, on_zero: bool) -> None:
+    def _settle(self, node: Nodes) -> None:
         """A node that descent cannot close and a split would not help: solve it exactly."""
         problem, case, domain = self._problem, int(node.cases[0]), node.domains
-        if problem.given_up[case] or (on_zero and problem.is_tie(case, domain)):
-            return
-        solution = solve_leaf(problem.system, domain, problem.shares, problem.clock)
-        problem.clock.check()
-        scores = 1.0 * domain.unstable[0, : problem.neurons]
-        if solution is not None:
-            if problem.system.certify(solution.nu[None], domain)[0] < 0:
+        unstable = domain.unstable[0, : problem.neurons]
+        for central in (False, True):
+            if problem.given_up[case]:
                 return
-            problem.try_points(node.cases, solution.position[None])
-            # With few neurons left, splitting even those that look exact can expose a tie.
-            scores *= solution.excess[: problem.neurons] + 1e-9 * (scores.sum() <= FEW_NEURONS)
-        if not on_zero and problem.is_tie(case, domain):
-            return
-        if scores.max(initial=0) > 1e-12:
-            self._push(node, scores[None].argmax(axis=1), on_inputs=False)
-        else:
-            self._unresolved.add(case)
+            solution = solve_leaf(problem.system, domain, problem.shares, problem.clock, central)
+            problem.clock.check()
+            scores = 1.0 * unstable
+            if solution is not None:
+                if problem.system.certify(solution.nu[None], domain)[0] < 0:
+                    return
+                problem.try_points(node.cases, solution.position[None])
+                # With few neurons left, fix them all: a tie shows only on a linear piece.
+                scores *= solution.excess[: problem.neurons] + 1e-9 * (
+                    unstable.sum() <= FEW_NEURONS
+                )
+            if not central and problem.is_tie(case, domain):
+                return
+            if scores.max(initial=0) > 1e-12:
+                self._push(node, scores[None].argmax(axis=1), splitting.split_neurons)
+                return
+        self._unresolved.add(case)

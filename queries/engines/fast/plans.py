@@ -27,6 +27,23 @@ Part = tuple[Group, tuple[int, ...]]
 Case = tuple[Part, ...]
 
 
+class Refuted:
+    """The cases known to be impossible in a box, each with the method that showed it."""
+
+    def __init__(self, outer: Refuted | None = None) -> None:
+        self._methods: dict[Case, str] = dict(outer._methods) if outer else {}
+
+    def add(self, case: Case, method: str) -> None:
+        self._methods.setdefault(case, method)
+
+    def method(self, case: Case) -> str | None:
+        """How the case, or one of its parts alone, was refuted."""
+        for part in case:
+            if method := self._methods.get((part,)):
+                return method
+        return self._methods.get(case)
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """`groups` are in the order in which to bound them. `graph` has only what the goal reads."""

@@ -56,10 +56,16 @@ class Problem:
         self.asked: Bools = member & ~always
         self.shares = (upper > hair).astype(np.float32)
 
+    def conditions_at(self, positions: Floats) -> Floats:
+        return self.optimiser.evaluate(positions)[:, self.neurons :]
+
+    def margins(self, cases: Ints, conditions: Floats) -> Floats:
+        """For each point, the smallest of its case's conditions."""
+        return np.where(self.asked[cases], conditions, np.inf).min(axis=1)
+
     def try_points(self, cases: Ints, positions: Floats) -> None:
         """Offers the best of the positions d that seem to meet their cases."""
-        conditions = self.optimiser.evaluate(positions)[:, self.neurons :]
-        margins = np.where(self.asked[cases], conditions, np.inf).min(axis=1)
+        margins = self.margins(cases, self.conditions_at(positions))
         for index in np.argsort(-margins)[: min(MAX_OFFERS, (margins > -NEGLIGIBLE).sum())]:
             if not self.given_up[cases[index]]:
                 self.given_up[cases[index]] = self._offer(self.reduction.point(positions[index]))

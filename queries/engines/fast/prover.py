@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from networks.arrays import Float32, Floats
-from queries.engines.fast.attempt import LONG_SEARCH, Attempt
+from queries.engines.fast.attempt import Attempt
 from queries.engines.fast.clock import Clock
-from queries.engines.fast.plans import Case, Group, Part, Plan
+from queries.engines.fast.plans import Case, Group, Part, Plan, Refuted
 from queries.engines.fast.problem import Problem
 from queries.engines.fast.reduction import Block, Detail, Reduction, Refiner, Wiring
-from queries.engines.fast.search import SHORT_STEP, ascend
+from queries.engines.fast.search import MEDIUM, Pace, ascend
 from queries.engines.fast.ties import never_positive
 from queries.engines.fast.tightening import refine
 from queries.query import Answer, Verdict
@@ -45,7 +46,7 @@ class Prover:
 
     def __init__(self, wiring: Wiring, box: Box, shared: set[Part], outer: Prover | None) -> None:
         self.box, self._shared = box, set(shared)
-        self.refuted: dict[Case, str] = dict(outer.refuted) if outer else {}
+        self.refuted: Refuted = Refuted(outer.refuted if outer else None)
         # Each reduction has the rows of the groups that it has bounded. All share their bounds.
         exact = Reduction(wiring, box, outer.reduction if outer else None)
         self._views: dict[Detail, tuple[Reduction, dict[Group, Block]]] = {
@@ -61,24 +62,19 @@ class Prover:
             if self.reduction.wiring.neurons > LARGE_GRAPH:
                 self._try_without_system(plan, clock)
             self._bound_alone(plan, clock)
-            self._try_shared_parts(plan, clock)
-            self._try_briefly(plan, clock)
+            splits_inputs = self._try_briefly(plan, clock)
             if self._open(plan):
-                self._try_to_the_end(plan, clock)
+                self._try_to_the_end(plan, clock, partial(refine, quadratic=not splits_inputs))
         except Found as found:
             return found.answer
         if self._open(plan):
             return Answer(Verdict.UNKNOWN, "branching")
-        used = {self._reason(case) for case in plan.cases}
+        used = {self.refuted.method(case) for case in plan.cases}
         dearest = next(filter(used.__contains__, ("branching", "quadratic", "joint")), "bounds")
         return Answer(Verdict.UNSAT, dearest)
 
-    def _reason(self, case: Case) -> str | None:
-        reasons = (self.refuted.get(each) for each in (case, *((part,) for part in case)))
-        return next(filter(None, reasons), None)
-
     def _open(self, plan: Plan) -> list[Case]:
-        return [case for case in plan.cases if not self._reason(case)]
+        return [case for case in plan.cases if not self.refuted.method(case)]
 
     def _restart(self, detail: Detail) -> None:
         self._views[detail] = Reduction(self.reduction.wiring, self.box, self.reduction, detail), {}
@@ -101,56 +97,57 @@ class Prover:
                         group.weights, group.offsets, clock, refiner
                     )
                 impossible = _impossible(reduction, group, blocks[group], clock)
-                refuted = (part for part in parts if not impossible.isdisjoint(part[1]))
-                self.refuted.update({(part,): "bounds" for part in refuted})
+                for part in parts:
+                    if not impossible.isdisjoint(part[1]):
+                        self.refuted.add((part,), "bounds")
 
     def _try_without_system(self, plan: Plan, clock: Clock) -> None:
         self._bound_alone(plan, clock, Detail.INTERVALS)
         if cases := self._open(plan)[:CASES_IN_A_PROBLEM]:
             starts = np.zeros((len(cases), len(self.box.lower)))
-            self._search(plan, clock, cases, starts, LONG_SEARCH // 2)
+            self._search(plan, clock, cases, starts, MEDIUM)
         self._bound_alone(plan, clock, Detail.BANDS)
 
-    def _try_shared_parts(self, plan: Plan, clock: Clock) -> None:
-        """Such as a target class alone: if it is impossible, it is so for every detector."""
+    def _try_briefly(self, plan: Plan, clock: Clock) -> bool:
+        """Bounds the roots, and branches where that is promising. Returns whether to split inputs.
+
+        Shared parts go first: a target class that is impossible is so for every detector.
+        """
         parts = dict.fromkeys(part for case in self._open(plan) for part in case)
-        alone = [(part,) for part in parts if part in self._shared]
+        shared = [(part,) for part in parts if part in self._shared]
         self._shared -= parts.keys()
-        until = clock.elapsed + min(PATIENCE, SHARED_PARTS_SHARE * clock.remaining)
-        for attempt in self._attempts(alone, None, clock):
-            self._pursue(attempt, until, clock)
+        alone = list(islice(self._attempts(shared, None, clock), 1))
+        joint = list(islice(self._attempts(self._open(plan), plan, clock), 1))
+        if any(attempt.splits_inputs for attempt in joint):
+            return True
+        for attempts, share in ((alone, SHARED_PARTS_SHARE), (joint, 1)):
+            until = min(clock.elapsed + share * clock.remaining, PATIENCE)
+            for attempt in attempts:
+                if not attempt.far:
+                    while not attempt.finished and self._open(plan) and clock.elapsed < until:
+                        attempt.branch()
+        return False
 
-    def _try_briefly(self, plan: Plan, clock: Clock) -> None:
-        for attempt in self._attempts(self._open(plan), plan, clock):
-            self._pursue(attempt, PATIENCE, clock)
-
-    def _pursue(self, attempt: Attempt, until: float, clock: Clock) -> None:
-        """Branches only where that is promising without narrower bounds on the neurons."""
-        attempt.bound_roots()
-        if not (attempt.far or self.reduction.has_few_inputs):
-            while not attempt.finished and clock.elapsed < until:
-                attempt.branch()
-
-    def _try_to_the_end(self, plan: Plan, clock: Clock) -> None:
+    def _try_to_the_end(self, plan: Plan, clock: Clock, refiner: Refiner) -> None:
         self._restart(Detail.EXACT)
-        refiner = partial(refine, quadratic=not self.reduction.has_few_inputs)
         self._bound_alone(plan, clock, refiner=refiner)
         for attempt in self._attempts(self._open(plan), plan, clock):
-            attempt.bound_roots()
             while not attempt.finished:
                 attempt.branch()
 
     def _attempts(
         self, cases: Sequence[Case], plan: Plan | None, clock: Clock
     ) -> Iterator[Attempt]:
-        """Without a plan the cases are mere parts, and a point that meets one ends its attempt."""
+        """Attempts with their roots bounded. Without a plan, a point that meets a case ends it."""
         offer = partial(self._accept, plan, "branching") if plan else lambda _: True
         search = partial(self._search, plan, clock) if plan else None
         cases = [case for case in cases if case]  # with no conditions, only a witness decides
         for first in range(0, len(cases), CASES_IN_A_PROBLEM):
             some = cases[first : first + CASES_IN_A_PROBLEM]
             problem = Problem(*self._views[Detail.EXACT], some, offer, clock)
-            yield Attempt(problem, search, self.refuted)
+            attempt = Attempt(problem, search, self.refuted)
+            attempt.bound_roots()
+            yield attempt
 
     def _accept(self, plan: Plan, method: str, point: Floats) -> bool:
         candidate = self.box.project(point)
@@ -159,13 +156,13 @@ class Prover:
         return False
 
     def _search(
-        self, plan: Plan, clock: Clock, cases: Sequence[Case], starts: Floats, steps: int
+        self, plan: Plan, clock: Clock, cases: Sequence[Case], starts: Floats, pace: Pace
     ) -> None:
         points = self.box.project(self.reduction.point(starts))
         lower = np.broadcast_to(self.box.inner_lower, points.shape)
         upper = np.broadcast_to(self.box.inner_upper, points.shape)
         targets = plan.targets.single(np.array([plan.cases.index(case) for case in cases]))
-        for _, point in ascend(plan.graph, targets, lower, upper, points, steps, clock, SHORT_STEP):
+        for _, point in ascend(plan.graph, targets, lower, upper, points, pace, clock):
             self._accept(plan, "search", point)
 
 

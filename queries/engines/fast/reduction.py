@@ -19,8 +19,6 @@ from queries.region import Box
 MAX_SYSTEM_ENTRIES = 2**24
 CHUNK_ENTRIES = 2**18
 MAX_SCALE = 1e100
-# Up to this many, halving inputs beats splitting neurons.
-FEW_INPUTS = 12
 
 # Improves the bounds of a system's last level.
 Refiner = Callable[[System, Clock], tuple[Float64, Float64]]
@@ -35,7 +33,7 @@ class Detail(Enum):
 
 
 class TooLarge(Exception):
-    """The reduced system would not fit the memory cap, or its values the error model."""
+    """The system or its open domains would pass a memory cap, or its values the error model."""
 
 
 class Wiring:
@@ -71,7 +69,11 @@ class Block:
     @property
     def hair(self) -> Float64:
         """A distance from 0 that only rounding accounts for."""
-        return 64 * self.rows.error + 1e-11 * self.rows.magnitude + 8 * UNDERFLOW
+        return (
+            np.minimum(64 * self.rows.error, 1e-6 * self.rows.magnitude)
+            + 1e-11 * self.rows.magnitude
+            + 8 * UNDERFLOW
+        )
 
     def within(self, lower: Float64, upper: Float64) -> Block:
         return Block(
@@ -127,12 +129,6 @@ class Reduction:
         self.radius = extent[0]
         leak = wiring.roundoff * extent[1]
         self.values = {0: Value(box.lower, box.upper, self.centre, extent, leak, none, none)}
-
-    @property
-    def has_few_inputs(self) -> bool:
-        return (
-            int(np.count_nonzero(self.radius)) <= FEW_INPUTS and len(self.radius) <= 8 * FEW_INPUTS
-        )
 
     def point(self, position: Floats) -> Floats:
         """The input at d = position."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,20 @@ from networks.graph import Graph, add_weights
 from queries.engines.fast.clock import Clock
 from queries.query import Clause
 
-# Steps are shares of the box's width. The first is long from the centre and short from a good
-# start; the last is LAST_TRAVEL over the number of steps.
-LONG_STEP, SHORT_STEP, LAST_TRAVEL = 0.8, 0.25, 0.32
 REWEIGHTING = 2.5
+
+
+class Pace(NamedTuple):
+    """The number of steps, and the first and last as shares of the box's width."""
+
+    steps: int
+    first: float
+    last: float
+
+
+FROM_CENTRE = Pace(10, 0.8, 0.032)
+SHORT, MEDIUM, LONG = Pace(10, 0.25, 0.032), Pace(20, 0.25, 0.016), Pace(40, 0.25, 0.004)
+FINE = Pace(40, 0.03, 0.0003)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +71,8 @@ def ascend(
     lower: Float32,
     upper: Float32,
     points: Float32,
-    steps: int,
+    pace: Pace,
     clock: Clock,
-    first_step: float = LONG_STEP,
 ) -> Iterator[tuple[int, Float32]]:
     """The searches that reached a point which seems to meet a clause, each with that point.
 
@@ -71,7 +81,7 @@ def ascend(
     """
     searches: Ints = np.arange(len(points))
     balance = np.ones(targets.offsets.shape[::2], np.float32)
-    strides = np.geomspace(first_step, LAST_TRAVEL / steps, steps).tolist()
+    steps, strides = pace.steps, np.geomspace(pace.first, pace.last, pace.steps).tolist()
     for step in range(steps + 1):
         values, margins = _trace(graph, targets, points)
         failing: Bools = np.where(targets.strict, margins <= 0, margins < 0)

@@ -1,12 +1,24 @@
 """Chooses where to split a domain, and makes its two halves."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
 from networks.arrays import Float32, Floats, Ints
 from queries.engines.fast.optimiser import Descent, Optimiser
-from queries.engines.fast.system import Domains
+from queries.engines.fast.system import Domains, System
+
+Split = Callable[[Domains, Float32, Ints], tuple[Domains, Float32]]
+FEW_INPUTS = 12
+
+
+def break_even(system: System) -> float:
+    """The number of unstable neurons above which halving inputs beats splitting neurons."""
+    inputs = system.rows.inputs
+    if inputs.shape[1] > 8 * FEW_INPUTS or (free := inputs.any(axis=0).sum()) > FEW_INPUTS:
+        return np.inf
+    return float(3 * 2 ** (free / 2))
 
 
 def neuron_scores(domains: Domains, descent: Descent) -> Floats:

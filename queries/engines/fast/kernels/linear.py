@@ -16,7 +16,7 @@ CLOSED = np.float32(-1e-5)
 # Adam's decay rates; its step for slopes, for splits (per unit of spread) and for conditions.
 MOMENTUM, MEMORY = np.float32(0.7), np.float32(0.9)
 SLOPE_RATE, SPLIT_RATE, CONDITION_RATE = np.float32(0.3), np.float32(0.2), np.float32(0.04)
-FINAL_PACE = 0.3
+GROWTH_RATE, FINAL_PACE = np.float32(0.3), 0.3
 
 
 @compiled()
@@ -203,5 +203,9 @@ def descend(
         for k in range(count):
             spread[k] *= pace * SPLIT_RATE
         _adam(state, theta, 0, first_condition, pace * SLOPE_RATE, spread)
-        spread.fill(pace * CONDITION_RATE)
-        _adam(state, theta, first_condition, rows, ZERO, spread)
+        for i in range(first_condition, rows):
+            # The multiplier of a condition with no share has no limit, so it grows geometrically.
+            growth = ZERO if shares[i - first_condition] > 0 else GROWTH_RATE
+            for k in range(count):
+                spread[k] = pace * (CONDITION_RATE + growth * theta[i, k])
+            _adam(state, theta, i, i + 1, ZERO, spread)
