@@ -8,9 +8,10 @@ import pytest
 from networks.graph import Graph
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.optimiser import Optimiser
-from queries.engines.fast.reduction import Detail, Reduction, Wiring
+from queries.engines.fast.reduction import Detail, Reduction
 from queries.engines.fast.system import Domains
 from queries.engines.fast.tightening import refine, tighten
+from queries.engines.fast.wiring import Wiring
 from tests.queries import exact, tiny
 from tests.queries.exact import rational
 from tests.queries.optima import by_integer_program
@@ -84,6 +85,13 @@ def test_neurons_that_cross_zero_by_a_rounding_error(radius):
     graph = tiny.chain((weights, -weights @ centre), (np.eye(6), np.zeros(6)))
     box = tiny.box(centre - radius, centre + radius)
     assert_within(graph, box, *reduced(graph, box), corners_and_inner_points(rng, 2, 8))
+
+
+def test_a_wide_neuron_that_dips_below_zero_by_a_hair():
+    graph = tiny.chain(([[1]], [0]), last_relu=True)
+    for depth in np.geomspace(1e-15, 1e-12, 40):
+        box = tiny.box([-depth], [1])
+        assert_within(graph, box, *reduced(graph, box), np.zeros((1, 1)))
 
 
 def test_bounds_allow_for_products_that_underflow():

@@ -14,8 +14,9 @@ from queries.engines.fast.board import Board
 from queries.engines.fast.clock import Clock, OutOfTime
 from queries.engines.fast.plans import Planner
 from queries.engines.fast.prover import Prover
-from queries.engines.fast.reduction import TooLarge, Wiring
+from queries.engines.fast.reduction import TooLarge
 from queries.engines.fast.search import FROM_CENTRE, Targets, ascend
+from queries.engines.fast.wiring import Wiring
 from queries.query import Answer, Ladder, Outcome, Verdict
 from queries.witness import is_witness
 

@@ -10,9 +10,10 @@ from networks.arrays import Bools, Floats, Ints
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.optimiser import Optimiser
 from queries.engines.fast.plans import Case, Group
-from queries.engines.fast.reduction import Block, Reduction
+from queries.engines.fast.reduction import Reduction
 from queries.engines.fast.system import Domains
 from queries.engines.fast.ties import never_positive
+from queries.engines.fast.values import Block
 
 # A part of a normalised row or bound that float32 cannot tell from 0.
 NEGLIGIBLE = 1e-6

@@ -13,10 +13,12 @@ from queries.engines.fast.attempt import Attempt
 from queries.engines.fast.clock import Clock
 from queries.engines.fast.plans import Case, Group, Part, Plan, Refuted
 from queries.engines.fast.problem import Problem
-from queries.engines.fast.reduction import Block, Detail, Reduction, Refiner, Wiring
+from queries.engines.fast.reduction import Detail, Reduction, Refiner
 from queries.engines.fast.search import MEDIUM, Pace, ascend
 from queries.engines.fast.ties import never_positive
 from queries.engines.fast.tightening import refine
+from queries.engines.fast.values import Block
+from queries.engines.fast.wiring import Wiring
 from queries.query import Answer, Verdict
 from queries.region import Box
 from queries.witness import is_witness

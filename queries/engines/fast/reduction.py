@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import accumulate, groupby
 
 import numpy as np
 
 from networks.arrays import Float64, Floats, Ints
-from networks.graph import COEFFICIENT_ROUNDINGS, Graph, add_weights
+from networks.graph import add_weights
 from queries.engines.fast.clock import Clock
-from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Rows, System
+from queries.engines.fast.system import UNDERFLOW, Rows, System
+from queries.engines.fast.values import Block, Value, banded, centred, stacked
+from queries.engines.fast.wiring import Wiring
 from queries.region import Box
 
 # Entries of the dense rows: at most this many in one system, and in one step of the work.
@@ -36,74 +37,6 @@ class TooLarge(Exception):
     """The system or its open domains would pass a memory cap, or its values the error model."""
 
 
-class Wiring:
-    """What a reduction needs to know about a graph, whatever the box."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.depth = [0]
-        self.reads: list[frozenset[int]] = [frozenset()]
-        for layer in graph.layers:
-            sources = [source for source, _ in layer.terms]
-            self.depth.append(layer.relu + max(self.depth[source] for source in sources))
-            self.reads.append(self.closure(sources))
-        self.neurons = sum(layer.size for layer in graph.layers if layer.relu)
-        terms = sum(len(layer.terms) + 1 for layer in graph.layers) + len(graph.outputs)
-        # Twice the roundings that a product can pass through in one layer's substitution.
-        self.roundoff = 2 * ROUNDOFF * (max(graph.sizes) + 2 * terms + COEFFICIENT_ROUNDINGS + 16)
-
-    def closure(self, values: Sequence[int]) -> frozenset[int]:
-        """The values and all that they read, without the input."""
-        return frozenset(values).union(*(self.reads[value] for value in values)) - {0}
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Rows with their bounds. The columns of `rows.hidden` are the unstable neurons of `reads`."""
-
-    rows: Rows
-    reads: tuple[int, ...]
-    lower: Float64
-    upper: Float64
-
-    @property
-    def hair(self) -> Float64:
-        """A distance from 0 that only rounding accounts for."""
-        return (
-            np.minimum(64 * self.rows.error, 1e-6 * self.rows.magnitude)
-            + 1e-11 * self.rows.magnitude
-            + 8 * UNDERFLOW
-        )
-
-    def within(self, lower: Float64, upper: Float64) -> Block:
-        return Block(
-            self.rows, self.reads, np.maximum(self.lower, lower), np.minimum(self.upper, upper)
-        )
-
-    def take(self, indices: Ints) -> Block:
-        return Block(self.rows.take(indices), self.reads, self.lower[indices], self.upper[indices])
-
-
-@dataclass(frozen=True, eq=False)
-class Value:
-    """One value of the graph over the box.
-
-    `lower` and `upper` bound it before its ReLU. The `passing` neurons equal their affine part and
-    the `unstable` ones are variables; the rest are 0. Substituting one errs by at most its `leak`.
-    With a `band` (slope, shift), the passing neurons equal slope · z + shift instead.
-    """
-
-    lower: Float64
-    upper: Float64
-    middle: Float64
-    radius_and_reach: Float64
-    leak: Float64
-    passing: Ints
-    unstable: Ints
-    block: Block | None = None
-    band: tuple[Float64, Float64] | None = None
-
-
 class Reduction:
     """A graph over one box. Layers are bounded when first needed, and then serve every goal."""
 
@@ -125,7 +58,7 @@ class Reduction:
             self._known, self._refined = outer._known, outer._refined
         self._systems: dict[tuple[int, ...], System] = {}
         none = np.empty(0, np.intp)
-        self.centre, extent = _centred(box.lower, box.upper)
+        self.centre, extent = centred(box.lower, box.upper)
         self.radius = extent[0]
         leak = wiring.roundoff * extent[1]
         self.values = {0: Value(box.lower, box.upper, self.centre, extent, leak, none, none)}
@@ -196,7 +129,7 @@ class Reduction:
             lower, upper = np.maximum(lower, known[0]), np.minimum(upper, known[1])
         if not layer.relu:
             everyone = np.arange(layer.size)
-            return Value(lower, upper, *_centred(lower, upper), slack, everyone, everyone[:0])
+            return Value(lower, upper, *centred(lower, upper), slack, everyone, everyone[:0])
 
         # A neuron that crosses 0 only by rounding counts as stable, and leaks the difference.
         hair = 8 * slack
@@ -206,13 +139,13 @@ class Reduction:
                 for some, piece in self._neuron_rows(value, unstable, slack, clock):
                     piece = piece.within(lower[some], upper[some])
                     lower[some], upper[some] = piece.lower, piece.upper
-            return _banded(lower, upper, slack)
+            return banded(lower, upper, slack)
         block = None
         if len(unstable):
             earlier = sum(len(self.values[read].unstable) for read in self.wiring.reads[value])
             _check_size(earlier + len(unstable), self.graph.input_size)
             pieces = [piece for _, piece in self._neuron_rows(value, unstable, slack, clock)]
-            block = pieces[0] if len(pieces) == 1 else _stacked(pieces)
+            block = pieces[0] if len(pieces) == 1 else stacked(pieces)
             block = block.within(lower[unstable], upper[unstable])
             if refiner and block.reads:
                 block = block.within(*refiner(self.system([block]), clock))
@@ -224,8 +157,8 @@ class Reduction:
         leak = np.where(inactive, np.maximum(upper, 0), slack + np.maximum(-lower, 0))
         leak[unstable] = 0
         inactive[unstable] = True
-        centred = _centred(np.maximum(lower, 0), np.maximum(upper, 0))
-        return Value(lower, upper, *centred, leak, np.flatnonzero(~inactive), unstable, block)
+        after = centred(np.maximum(lower, 0), np.maximum(upper, 0))
+        return Value(lower, upper, *after, leak, np.flatnonzero(~inactive), unstable, block)
 
     def _neuron_rows(
         self, value: int, chosen: Ints, slack: Float64, clock: Clock
@@ -298,43 +231,9 @@ class Reduction:
                 end = start + len(self.values[value].unstable)
                 hidden[ends[k] : ends[k + 1], columns[value]] = block.rows.hidden[:, start:end]
                 start = end
-        whole = _stacked(blocks, hidden)
+        whole = stacked(blocks, hidden)
         sizes = (sum(len(block.rows) for block in level) for level in levels)
         return System(whole.rows, tuple(accumulate(sizes, initial=0)), whole.lower, whole.upper)
-
-
-def _banded(lower: Float64, upper: Float64, slack: Float64) -> Value:
-    """For a slope s in [0, 1], relu(z) − s z lies between 0 and max(−s l, (1 − s) u)."""
-    passing = np.flatnonzero(upper > 0)
-    low, high = np.minimum(lower[passing], 0), upper[passing]
-    slope = high / (high - low)
-    shift = np.maximum(-slope * low, (1 - slope) * high) / 2
-    leak = np.zeros(len(lower))
-    leak[passing] = shift + 4 * slack[passing]
-    centred = _centred(np.maximum(lower, 0), np.maximum(upper, 0))
-    return Value(lower, upper, *centred, leak, passing, passing[:0], band=(slope, shift))
-
-
-def _stacked(blocks: Sequence[Block], hidden: Float64 | None = None) -> Block:
-    parts = [block.rows for block in blocks]
-    rows = Rows(
-        np.concatenate([part.inputs for part in parts]),
-        np.concatenate([part.hidden for part in parts]) if hidden is None else hidden,
-        np.concatenate([part.bias for part in parts]),
-        np.concatenate([part.error for part in parts]),
-        np.concatenate([part.magnitude for part in parts]),
-    )
-    lower = np.concatenate([block.lower for block in blocks])
-    return Block(rows, blocks[0].reads, lower, np.concatenate([block.upper for block in blocks]))
-
-
-def _centred(lower: Float64, upper: Float64) -> tuple[Float64, Float64]:
-    """The middle of [lower, upper]; a radius that covers it, and the largest absolute value."""
-    middle = (lower + upper) / 2
-    extent = np.empty((2, len(middle)))
-    np.multiply(np.maximum(upper - middle, middle - lower), 1 + 4 * ROUNDOFF, out=extent[0])
-    np.add(np.abs(middle), extent[0], out=extent[1])
-    return middle, extent
 
 
 def _check_size(rows: int, inputs: int) -> None:

@@ -1,0 +1,92 @@
+"""What a reduction knows of each layer: its bounds, and the rows of its unstable neurons."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from networks.arrays import Float64, Ints
+from queries.engines.fast.system import ROUNDOFF, UNDERFLOW, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows with their bounds. The columns of `rows.hidden` are the unstable neurons of `reads`."""
+
+    rows: Rows
+    reads: tuple[int, ...]
+    lower: Float64
+    upper: Float64
+
+    @property
+    def hair(self) -> Float64:
+        """A distance from 0 that only rounding accounts for."""
+        return (
+            np.minimum(64 * self.rows.error, 1e-6 * self.rows.magnitude)
+            + 1e-11 * self.rows.magnitude
+            + 8 * UNDERFLOW
+        )
+
+    def within(self, lower: Float64, upper: Float64) -> Block:
+        return Block(
+            self.rows, self.reads, np.maximum(self.lower, lower), np.minimum(self.upper, upper)
+        )
+
+    def take(self, indices: Ints) -> Block:
+        return Block(self.rows.take(indices), self.reads, self.lower[indices], self.upper[indices])
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """One value of the graph over the box.
+
+    `lower` and `upper` bound it before its ReLU. The `passing` neurons equal their affine part and
+    the `unstable` ones are variables; the rest are 0. Substituting one errs by at most its `leak`.
+    With a `band` (slope, shift), the passing neurons equal slope · z + shift instead.
+    """
+
+    lower: Float64
+    upper: Float64
+    middle: Float64
+    radius_and_reach: Float64
+    leak: Float64
+    passing: Ints
+    unstable: Ints
+    block: Block | None = None
+    band: tuple[Float64, Float64] | None = None
+
+
+def banded(lower: Float64, upper: Float64, slack: Float64) -> Value:
+    """For a slope s in [0, 1], relu(z) − s z lies between 0 and max(−s l, (1 − s) u)."""
+    passing = np.flatnonzero(upper > 0)
+    low, high = np.minimum(lower[passing], 0), upper[passing]
+    slope = high / (high - low)
+    shift = np.maximum(-slope * low, (1 - slope) * high) / 2
+    leak = np.zeros(len(lower))
+    leak[passing] = shift + 4 * slack[passing]
+    after = centred(np.maximum(lower, 0), np.maximum(upper, 0))
+    return Value(lower, upper, *after, leak, passing, passing[:0], band=(slope, shift))
+
+
+def stacked(blocks: Sequence[Block], hidden: Float64 | None = None) -> Block:
+    parts = [block.rows for block in blocks]
+    rows = Rows(
+        np.concatenate([part.inputs for part in parts]),
+        np.concatenate([part.hidden for part in parts]) if hidden is None else hidden,
+        np.concatenate([part.bias for part in parts]),
+        np.concatenate([part.error for part in parts]),
+        np.concatenate([part.magnitude for part in parts]),
+    )
+    lower = np.concatenate([block.lower for block in blocks])
+    return Block(rows, blocks[0].reads, lower, np.concatenate([block.upper for block in blocks]))
+
+
+def centred(lower: Float64, upper: Float64) -> tuple[Float64, Float64]:
+    """The middle of [lower, upper]; a radius that covers it, and the largest absolute value."""
+    middle = (lower + upper) / 2
+    extent = np.empty((2, len(middle)))
+    np.multiply(np.maximum(upper - middle, middle - lower), 1 + 4 * ROUNDOFF, out=extent[0])
+    np.add(np.abs(middle), extent[0], out=extent[1])
+    return middle, extent
