@@ -1,7 +1,7 @@
 """The kernels, HiGHS and the search only propose: whatever they return, no verdict is wrong."""
 
 import inspect
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -120,7 +120,8 @@ def test_a_linear_program_that_returns_rubbish(kind, monkeypatch, ticking):
     def spoiled(system, *_):
         calls.append(system)
         rows, inputs = system.rows.inputs.shape
-        return Solution(*(RUBBISH[kind](rng, size) for size in (inputs, rows, rows)))
+        sizes = (inputs if field.name == "position" else rows for field in fields(Solution))
+        return Solution(*(RUBBISH[kind](rng, size) for size in sizes))
 
     tiny.replace_everywhere(monkeypatch, solve_leaf, spoiled)
     graph = tiny.chain(([[1], [-1]], [0, 0]), ([[1, 1]], [0]))
@@ -176,3 +177,10 @@ def test_a_needle_that_no_gradient_points_to_is_found(seed, inputs):
     assert tiny.verdict(graph, tiny.cube(inputs), spike) is Verdict.SAT
     higher = replace(spike, offsets=np.array([-2e-3]))
     assert tiny.verdict(graph, tiny.cube(inputs), higher) is Verdict.UNSAT
+
+
+def test_a_proof_serves_neither_a_larger_box_nor_another_clause():
+    graph, boxes = tiny.chain(([[1]], [0]), last_relu=True), [tiny.cube(1, 0.25), tiny.cube(1)]
+    never, near_the_edge = tiny.clause([[1]], [-2]), tiny.clause([[1]], [-0.5])
+    found = tiny.answers(graph, boxes, [tiny.unreplayable(never, near_the_edge)])
+    assert (found[0, 0].verdict, found[1, 0].verdict) == (Verdict.UNSAT, Verdict.UNKNOWN)
