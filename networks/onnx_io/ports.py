@@ -151,7 +151,8 @@ def _sample_shape(sizes: list[int | None], given: Sequence[int] | None) -> tuple
     if given is None or len(given) != len(sizes):
         shown = ", ".join(str(size or "?") for size in sizes)
         raise UnsupportedError(
-            f"its input has the open shape ({shown}); fix its sizes, or give input_shape"
+            f"its input has the open shape ({shown}); fix its sizes, or give --input-shape "
+            "(input_shape in Python)"
         )
     return tuple(size or other for size, other in zip(sizes, given, strict=True))
 

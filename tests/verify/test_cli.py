@@ -33,6 +33,21 @@ def test_verify_prints_the_clean_figures_and_then_the_rates(words, capsys):
     assert row in [" ".join(line.split()) for line in out.splitlines()]
 
 
+def test_input_shape_settles_the_sizes_that_a_file_leaves_open(words, capsys):
+    model = onnx.load("classifier.onnx")
+    sizes = model.graph.input[0].type.tensor_type.shape.dim
+    shape = ",".join(str(size.dim_value) for size in sizes[1:])
+    for index, size in enumerate(sizes):
+        size.dim_param = f"open{index}"
+    onnx.save(model, "classifier.onnx")
+    assert veridet([*words, "--jobs", "1"]) == 1
+    assert "--input-shape" in capsys.readouterr().err
+    assert veridet([*words, "--jobs", "1", "--input-shape", "2.5"]) == 1
+    assert "whole numbers" in capsys.readouterr().err
+    assert veridet([*words, "--jobs", "1", "--input-shape", shape]) == 0
+    toy.assert_right(read_run("run"), toy.data(60))
+
+
 def test_verify_loads_no_heavy_library(words):
     script = "import sys; from verify.cli import run; run(sys.argv[1:]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)

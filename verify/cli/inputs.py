@@ -42,6 +42,7 @@ def load_inputs(given: Inputs) -> tuple[System, Dataset]:
     system = load_system(
         given.classifier,
         dict(files),
+        input_shape=_shape(given.input_shape) if given.input_shape else None,
         normalisation=normalisation,
         threshold=per_detector("--threshold", given.thresholds, names, parse_number),
         false_alarm_rate=rates,
@@ -77,6 +78,13 @@ def per_detector(
     if not values:
         return default
     return values if default is None else dict.fromkeys(names, default) | values
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = parse_numbers(text, "Each size of --input-shape")
+    if not all(size >= 1 and size.is_integer() for size in sizes):
+        raise InputError(f"--input-shape needs positive whole numbers, not {text!r}.")
+    return tuple(map(int, sizes))
 
 
 def _word(text: str, _option: str) -> str:

@@ -22,6 +22,12 @@ Detectors = Annotated[
     list[str] | None,
     _option("--detector", "[NAME=]D.onnx", None, "A detector; repeat for more. Named by its stem."),
 ]
+InputShape = Annotated[
+    str | None,
+    _option(
+        "--input-shape", "N[,N...]", "Networks", "A sample's shape, if the file leaves it open."
+    ),
+]
 Mean = Annotated[
     str | None,
     _option("--mean", "M[,M...]", "Networks", "Subtracted from the input, after the perturbation."),
@@ -120,6 +126,7 @@ class Inputs:
     classifier: Classifier
     detectors: Detectors = None
     data: Data
+    input_shape: InputShape = None
     mean: Mean = None
     std: Std = None
     thresholds: Thresholds = None
