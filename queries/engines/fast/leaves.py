@@ -15,6 +15,7 @@ class Solution:
     """The optimal d, by how much each neuron's h exceeds relu(z) there, and the multipliers ν."""
 
     position: Float64
+    z: Float64
     excess: Float64
     nu: Float64
 
@@ -89,5 +90,5 @@ def _solve(
     solution = model.getSolution()
     position, z, h = np.split(np.array(solution.col_value)[:-1], [size, size + count])
     return Solution(
-        position, (h - np.maximum(z, 0)) * unstable, np.array(solution.row_dual)[:count]
+        position, z, (h - np.maximum(z, 0)) * unstable, np.array(solution.row_dual)[:count]
     )

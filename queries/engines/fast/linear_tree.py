@@ -183,7 +183,7 @@ class LinearTree:
                 scores *= solution.excess[: problem.neurons] + 1e-9 * (
                     unstable.sum() <= FEW_NEURONS
                 )
-            if not central and problem.is_tie(case, domain):
+            if not central and problem.is_tie(case, domain, solution.z if solution else None):
                 return
             if scores.max(initial=0) > 1e-12:
                 self._push(node, scores[None].argmax(axis=1), splitting.split_neurons)

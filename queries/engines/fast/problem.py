@@ -71,11 +71,14 @@ class Problem:
             if not self.given_up[cases[index]]:
                 self.given_up[cases[index]] = self._offer(self.reduction.point(positions[index]))
 
-    def is_tie(self, case: int, domain: Domains) -> bool:
+    def is_tie(self, case: int, domain: Domains, z: Floats | None) -> bool:
         """Whether a strict condition of the case is provably never positive in the domain."""
         lower, upper = domain.lower[0] * self._scale, domain.upper[0] * self._scale
         splits = self.reduction.narrowed(self._blocks, lower, upper)
-        strict = (self._conditions[k] for k in np.flatnonzero(self.asked[case] & self._strict))
+        # Rational arithmetic is dear, and cannot help where a relaxed point z is clearly positive.
+        near = True if z is None else z[self.neurons :] < NEGLIGIBLE
+        rows = np.flatnonzero(self.asked[case] & self._strict & near)
+        strict = (self._conditions[k] for k in rows)
         return any(
             never_positive(self.reduction, splits, group.weights[k], group.offsets[k], self.clock)
             for group, k in strict

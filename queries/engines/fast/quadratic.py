@@ -37,9 +37,9 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
     gamma, rho, sigma, on_h, on_q, on_chord = multipliers.neurons
     high, low = np.maximum(domain.upper[0, :count], 0), np.minimum(domain.lower[0, :count], 0)
     roundoff = 4 * ROUNDOFF * (rows.inputs.shape[1] + 2 * len(system) + 16)
-    try:
-        factor, budget = _ellipsoid(rows.inputs, tau, roundoff)
-    except np.linalg.LinAlgError:
+    budget = float(tau.sum()) * (1 + roundoff)
+    factor = _ellipsoid(rows.inputs / np.sqrt(tau), roundoff)
+    if factor is None:
         return False
 
     # Rows and forms are in the variables w = (y, h, 1), where A d = factor @ y and |y|² ≤ budget.
@@ -47,17 +47,15 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
     ys, hs = np.arange(factor.shape[1]), factor.shape[1] + np.arange(count)
     q = -z[:count]
     q[np.arange(count), hs] = 1  # no row reads itself
-    root = np.sqrt(sigma)[:, None] * q
-    form = root.T @ root
-    # Half of each product of two different variables lies on either side of the diagonal.
-    cross = gamma[:, None] / 2 * q
-    form[hs[0] : -1] += cross
-    form[:, hs[0] : -1] += cross.T
+    # Only the lower triangle is kept, which holds half of each product of two different variables.
+    # A neuron reads only earlier ones, so h q lies there but for its term in h alone.
+    form = _lower_gram(np.sqrt(sigma)[:, None] * q)
+    form[hs[0] : -1] += gamma[:, None] / 2 * q
+    form[hs, hs] += gamma / 2 + rho
     linear = (sigma * low - on_q + on_chord * high) @ q - weights @ z[count:]
-    linear[hs] -= rho * high + on_h + on_chord * low
-    form[-1] += linear / 2
-    form[:, -1] += linear / 2
-    form[hs, hs] += rho
+    linear[hs] += gamma * q[:, -1] - (rho * high + on_h + on_chord * low)
+    form[-1, :-1] += linear[:-1] / 2
+    form[-1, -1] += linear[-1]
     form[ys, ys] += 1
     form[-1, -1] += on_chord @ (low * high) - budget  # now wᵀ form w = −S
 
@@ -71,20 +69,31 @@ def refutes(system: System, domain: Domains, multipliers: Multipliers) -> bool:
     # Cholesky is exact for a matrix within roundoff · trace of this one, in the 2-norm.
     from_factorising = roundoff * np.abs(form.diagonal()).sum() * (budget + high @ high + 1)
     form[-1, -1] -= 2 * (from_rows + from_factorising) + UNDERFLOW
-    try:
-        return bool(np.isfinite(np.linalg.cholesky(form).diagonal()).all())
-    except np.linalg.LinAlgError:
-        return False
+    return _cholesky(form) is not None
 
 
-def _ellipsoid(inputs: Float64, tau: Float64, roundoff: float) -> tuple[Floats, float]:
-    """(L, r) such that each A d, d in [-1, 1]ⁿ, is L y for a y with |y|² ≤ r.
+def _ellipsoid(scaled: Floats, roundoff: float) -> Floats | None:
+    """An L such that each A d, d in [-1, 1]ⁿ, is L y for a y with |y|² ≤ Σ τ.
 
     y = √τ d serves, with L = A / √τ. So does any L with a larger L Lᵀ, and a square one is smaller.
     """
-    scaled, budget = inputs / np.sqrt(tau), float(tau.sum()) * (1 + roundoff)
     if scaled.shape[1] <= len(scaled):
-        return scaled, budget
+        return scaled
     gram = scaled @ scaled.T
     gram[np.diag_indices_from(gram)] += roundoff * gram.trace() + UNDERFLOW
-    return np.linalg.cholesky(gram), budget
+    return _cholesky(gram)
+
+
+def _lower_gram(matrix: Floats) -> Floats:
+    """The lower triangle of matrixᵀ matrix. Transposing turns BLAS's column order into ours."""
+    from scipy.linalg.blas import dsyrk
+
+    return np.asarray(dsyrk(1.0, matrix.T).T)
+
+
+def _cholesky(matrix: Floats) -> Floats | None:
+    """The lower factor, if there is one. Reads the lower triangle, and overwrites the matrix."""
+    from scipy.linalg.lapack import dpotrf
+
+    factor, failure = dpotrf(matrix.T, overwrite_a=True)
+    return None if failure or not np.isfinite(factor.diagonal()).all() else factor.T
