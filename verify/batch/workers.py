@@ -13,7 +13,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -29,6 +31,8 @@ from verify.threads import ONE_THREAD
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from verify.batch.workers import serve; serve()"
 _READY, _DONE = "ready", "done"
+# A child sends its answers in bundles: each message makes the coordinator's threads trade the GIL.
+BUNDLE_SECONDS = 0.1
 
 
 class WorkerDied(Exception):
@@ -64,8 +68,8 @@ class Worker:
 
     def answer(self, block: Block) -> Iterator[tuple[QueryId, Row]]:
         self._send(replace(block, system=None))  # type: ignore[arg-type]
-        while (reply := self._receive()) != _DONE:
-            yield reply
+        while (bundle := self._receive()) != _DONE:
+            yield from bundle
 
     def kill(self) -> None:
         """Safe from any thread: whoever waits for a reply gets WorkerDied."""
@@ -111,18 +115,44 @@ def serve() -> None:
     # A block taken now would wait for the engine to load, while the coordinator could answer it.
     if warm_up := getattr(import_module(ENGINES[engine]), "warm_up", None):
         warm_up()
-    try:
-        _write(replies, _READY)
+    outbox = _Outbox(replies)
+    outbox.send(_READY)
+    while True:
+        try:
+            for reply in answer_here(replace(requests.get(), system=system)):
+                outbox.add(reply)
+        except (VeridetError, EngineFailure) as error:
+            outbox.send(error)
+        else:
+            outbox.send(_DONE)
+
+
+class _Outbox:
+    """A child's answers, sent by a thread so that none waits for the hard query after it."""
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe, self._lock = pipe, threading.Lock()
+        self._waiting: deque[tuple[QueryId, Row]] = deque()
+        threading.Thread(target=self._send_regularly, daemon=True).start()
+
+    def add(self, reply: tuple[QueryId, Row]) -> None:
+        self._waiting.append(reply)
+
+    def send(self, *messages: Any) -> None:
+        """The answers that are waiting, and then the messages."""
+        try:
+            with self._lock:
+                if bundle := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+                    _write(self._pipe, bundle)
+                for message in messages:
+                    _write(self._pipe, message)
+        except BrokenPipeError:
+            _kill_group(os.getpid())
+
+    def _send_regularly(self) -> None:
         while True:
-            try:
-                for reply in answer_here(replace(requests.get(), system=system)):
-                    _write(replies, reply)
-            except (VeridetError, EngineFailure) as error:
-                _write(replies, error)
-            else:
-                _write(replies, _DONE)
-    except BrokenPipeError:
-        _kill_group(os.getpid())
+            time.sleep(BUNDLE_SECONDS)
+            self.send()
 
 
 def _read_until_orphaned(requests: queue.SimpleQueue[Any]) -> None:
