@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from queries.engines.fast import prover
+from queries.engines.fast import prover, quadratic_tree
+from queries.engines.fast.semidefinite import Relaxation
 from queries.query import Verdict
 from tests.queries import tiny
 from tests.queries.optima import by_enumeration, by_integer_program, planted
@@ -75,3 +76,15 @@ def test_goals_that_share_conditions_on_a_ladder_of_radii(engine, inputs, seed, 
         margin = by_integer_program(graph, boxes[rung], clauses[index]).margin
         assert abs(margin) > 1e-4
         assert answer.verdict is (Verdict.SAT if margin > 0 else Verdict.UNSAT)
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+@pytest.mark.parametrize("seed", range(6))
+def test_domains_that_the_quadratic_tree_gives_up_go_to_the_linear_tree(seed, depth, monkeypatch):
+    tiny.disable_search(monkeypatch)
+    monkeypatch.setattr(quadratic_tree, "MAX_DEPTH", depth)
+    monkeypatch.setattr(Relaxation, "roundings", lambda self, count: np.zeros((count, 14)))
+    graph, box, (clause, _) = planted(seed, 14)
+    goals = [tiny.goal(tiny.shifted(clause, gap)) for gap in (-GAP, GAP)]
+    found = tiny.answers(graph, [box], goals)
+    assert (found[0, 0].verdict, found[0, 1].verdict) == (Verdict.UNSAT, Verdict.SAT)

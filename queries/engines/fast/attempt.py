@@ -56,7 +56,7 @@ class Attempt:
         for case in self._linear.growing:
             tree = self._quadratic[case] = QuadraticTree(problem, case)
             self._grow(case, 1)
-            if self._search and not tree.proved:
+            if self._search and (tree.left_over or not tree.finished):
                 self._search([problem.cases[case]] * 8, tree.last.roundings(8), SHORT)
         self._record("quadratic")
 
@@ -66,7 +66,7 @@ class Attempt:
         started = clock.elapsed
         for case in linear.growing:
             if self._refuted.method(self._problem.cases[case]):
-                linear.drop(case)
+                linear.narrow(case, [])
         cases = [case for case in linear.growing if case in self._quadratic]
         for case in cases:
             self._grow(case, QUADRATIC_ROUND)
@@ -83,9 +83,8 @@ class Attempt:
     def _grow(self, case: int, count: int) -> None:
         tree = self._quadratic[case]
         tree.grow(count)
-        if tree.proved:
-            self._linear.drop(case)
-        if tree.proved or tree.failed:
+        if tree.finished:
+            self._linear.narrow(case, tree.left_over)
             del self._quadratic[case]
 
     def _search_longer(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,7 +56,8 @@ class LinearTree:
         self._break_even = splitting.break_even(problem.system)
         self.splits_inputs = problem.neurons > self._break_even
         self._batch = int(np.clip(BATCH_COST // self._optimiser.step_cost, 2, MAX_BATCH))
-        self._stack = [self._roots()]
+        whole = Domains.whole(problem.system.lower, problem.system.upper)
+        self._stack = [self._nodes(whole, np.arange(len(problem.cases)))]
         self._unresolved: set[int] = set()
         self.nodes_bounded = 0
 
@@ -70,10 +72,11 @@ class LinearTree:
         kept = np.flatnonzero(~self._problem.given_up).tolist()
         return set(kept).difference(self.growing, self._unresolved)
 
-    def drop(self, case: int) -> None:
-        """Forgets a case that has been refuted in another way."""
-        parts = (nodes.take(np.flatnonzero(nodes.cases != case)) for nodes in self._stack)
-        self._stack = [nodes for nodes in parts if len(nodes)]
+    def narrow(self, case: int, parts: Sequence[Domains]) -> None:
+        """Replaces a case's domains with the only parts of the box that another proof left open."""
+        others = (nodes.take(np.flatnonzero(nodes.cases != case)) for nodes in self._stack)
+        self._stack = [nodes for nodes in others if len(nodes)]
+        self._stack += [self._nodes(part, np.array([case])) for part in parts]
         self._unresolved.discard(case)
 
     def grow(self, count: float) -> None:
@@ -91,9 +94,10 @@ class LinearTree:
                 self._tighten(nodes)
             self._branch(*self._bound(nodes, ROOT_STEPS if at_root else STEPS))
 
-    def _roots(self) -> Nodes:
-        system, asked, neurons = self._problem.system, self._problem.asked, self._problem.neurons
-        lower, upper = (np.tile(bound, (len(asked), 1)) for bound in (system.lower, system.upper))
+    def _nodes(self, part: Domains, cases: Ints) -> Nodes:
+        """For each case a node on the whole box, with the part's bounds on the neurons."""
+        asked, neurons = self._problem.asked[cases], self._problem.neurons
+        lower, upper = (bound.repeat(len(cases), axis=0) for bound in (part.lower, part.upper))
         # Normalised rows lie within ±1.
         lower[:, neurons:], upper[:, neurons:] = np.where(asked, 0, -1), 1
         size = self._optimiser.inputs.shape[1] if self.splits_inputs else 0
@@ -102,7 +106,7 @@ class LinearTree:
         domains = Domains(lower, upper, box)
         theta = first_theta(domains)
         theta[:, neurons:] = asked
-        return Nodes(domains, theta, np.arange(len(asked)))
+        return Nodes(domains, theta, cases)
 
     def _pop(self) -> Nodes:
         nodes = self._stack.pop()
