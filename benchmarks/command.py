@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -27,6 +28,8 @@ def claim(folder: Path) -> Path:
 
 
 def exit_with(main: Callable[[], int]) -> None:
+    # Unwinding on SIGTERM, as on Ctrl-C, also stops the tool that is being timed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(main())
     except (VeridetError, OSError) as error:
