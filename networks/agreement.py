@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from networks.arrays import Float64, Floats
+from networks.arrays import FLOAT32_ROUNDOFF, Float64, Floats
 from networks.graph import Graph
 
 _RELATIVE_TOLERANCE = 2e-5
 _NOISY_RUNS = 8
 _NOISE_MARGIN = 32
-_FLOAT32_ROUNDOFF = 2.0**-24
 # How far a runtime's approximation of a softmax or a sigmoid may lie from the true value.
 HEAD_ERROR = 5e-7
 # Nearer to 0 or 1 than this, a float32 probability no longer tells the sides of a threshold apart.
@@ -51,7 +50,7 @@ def _rounding_noise(graph: Graph, points: Floats, logits: Float64) -> float:
         values = [points]
         for layer in graph.layers:
             terms = sum(op.absolute.forward(np.abs(values[source])) for source, op in layer.terms)
-            error = _FLOAT32_ROUNDOFF * (terms + np.abs(layer.bias))
+            error = FLOAT32_ROUNDOFF * (terms + np.abs(layer.bias))
             total = layer.affine(values) + error * generator.standard_normal(error.shape)
             values.append(np.maximum(total, 0) if layer.relu else total)
         noise = max(noise, float(np.abs(values[-1] - logits).max()))

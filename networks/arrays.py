@@ -1,4 +1,4 @@
-"""Array type aliases."""
+"""Array type aliases, and the precision of float32."""
 
 from typing import Any
 
@@ -10,3 +10,5 @@ Float64 = NDArray[np.float64]
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+FLOAT32_ROUNDOFF = 2.0**-24

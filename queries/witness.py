@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from networks.arrays import Float32, Float64
+from networks.arrays import FLOAT32_ROUNDOFF, Float32, Float64
 from networks.errors import SoundnessError
 from networks.graph import Graph
 from queries.query import Goal
 from queries.region import Box
-
-FLOAT32_ROUNDOFF = 2.0**-24
 
 
 def is_witness(graph: Graph, box: Box, goal: Goal, point: Float32) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from networks.arrays import Bools, Float32, Ints
+from networks.arrays import FLOAT32_ROUNDOFF, Bools, Float32, Ints
 from networks.classifier import Classifier
 from networks.data import Dataset, DataSource, load_data, parse_radius
 from networks.errors import InputError
@@ -19,7 +19,7 @@ from verify.study.examples import Examples, judge, project
 from verify.study.messages import as_clause
 
 # float32 x ± eps overshoots the region by a few units in the last place of its largest value.
-ROUNDING = 8 * 2.0**-24
+ROUNDING = 8 * FLOAT32_ROUNDOFF
 
 logger = logging.getLogger(__name__)
 
