@@ -19,7 +19,8 @@ from queries.engines.fast.tightening import tighten
 
 ROOT_STEPS, STEPS, POLISHING_STEPS, TIGHTENING_STEPS = 6, 10, 100, 4
 MAX_BATCH, BATCH_COST = 64, 2**24
-FEW_NEURONS = 8
+# With no more neurons unstable, split them all: a tie shows only on a linear piece.
+EXHAUSTIVE_NEURONS = 8
 MAX_STACK_BYTES = 2**29
 
 
@@ -183,10 +184,8 @@ class LinearTree:
                 if problem.system.certify(solution.nu[None], domain)[0] < 0:
                     return
                 problem.try_points(node.cases, solution.position[None])
-                # With few neurons left, fix them all: a tie shows only on a linear piece.
-                scores *= solution.excess[: problem.neurons] + 1e-9 * (
-                    unstable.sum() <= FEW_NEURONS
-                )
+                floor = 1e-9 * (unstable.sum() <= EXHAUSTIVE_NEURONS)
+                scores *= solution.excess[: problem.neurons] + floor
             if not central and problem.is_tie(case, domain, solution.z if solution else None):
                 return
             if scores.max(initial=0) > 1e-12:
